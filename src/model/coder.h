@@ -1,0 +1,67 @@
+/* Turns keys into the codes that trees split on. Training and scoring, on both devices, go through these tables. */
+#pragma once
+
+#include "model/block.h"
+#include "model/model.h"
+
+#define NO_FEATURE UINT32_MAX
+
+typedef struct FeatureCoder {
+    uint32_t column, element;
+    uint32_t first_key, key_count;
+    uint8_t words, is_categorical, is_sparse;
+} FeatureCoder;
+
+typedef struct Coder {
+    uint32_t feature_count, key_count, sparse_count;
+    const FeatureCoder *features;
+    const Key *keys;           /* ascending within each feature */
+    const uint32_t *key_codes; /* the code of each category's key */
+    const Key *sparse_ids;     /* ascending */
+    const uint32_t *sparse_features;
+} Coder;
+
+/* The code of a key that has `rank` of the feature's keys at or below it. An unseen category is missing. */
+GBM_INLINE uint32_t coder_code_at_rank(const Coder *coder, const FeatureCoder *feature, Key key, uint32_t rank)
+{
+    if (!feature->is_categorical)
+        return key == KEY_MISSING ? 0 : rank + 1;
+    uint32_t at = feature->first_key + rank - 1;
+    return rank && coder->keys[at] == key ? coder->key_codes[at] : 0;
+}
+
+GBM_INLINE uint32_t coder_code(const Coder *coder, const FeatureCoder *feature, Key key)
+{
+    return coder_code_at_rank(coder, feature, key,
+                              keys_at_most(coder->keys + feature->first_key, feature->key_count, key));
+}
+
+GBM_INLINE uint32_t coder_dense_code(const Coder *coder, const FeatureCoder *feature, const RawRow *row)
+{
+    return coder_code(coder, feature, row_key(row, feature->column, feature->element, feature->words));
+}
+
+GBM_INLINE uint32_t coder_sparse_feature(const Coder *coder, Key id)
+{
+    uint32_t rank = keys_at_most(coder->sparse_ids, coder->sparse_count, id);
+    return rank && coder->sparse_ids[rank - 1] == id ? coder->sparse_features[rank - 1] : NO_FEATURE;
+}
+
+/* Whether a code goes right at an ordered split. Taking 1 from code 0 wraps it past every threshold. */
+GBM_INLINE bool code_is_above(uint32_t code, uint32_t threshold, uint32_t missing_goes_right)
+{
+    return code - missing_goes_right > threshold - missing_goes_right;
+}
+
+GBM_INLINE bool bitset_has(const uint32_t *words, uint32_t bit)
+{
+    return words[bit / 32] >> bit % 32 & 1;
+}
+
+#define CODER_BATCH 16
+
+Coder coder_build(const Column *columns, const Feature *features, uint32_t feature_count);
+
+/* One dense feature's codes for up to CODER_BATCH rows of a block, on the CPU. */
+void coder_code_batch(const Coder *coder, const FeatureCoder *feature, const BlockHeader *block, Span rows,
+                      uint32_t codes[CODER_BATCH]);

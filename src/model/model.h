@@ -1,0 +1,109 @@
+/* A model in memory. docs/model-format.md specifies its bytes; the enums' numbers are stored there. */
+#pragma once
+
+#include "model/buffer.h"
+#include "model/key.h"
+
+#define MODEL_FORMAT_VERSION 1
+
+/* ROLE_CANDIDATE occurs only in a training request: a feature that the engine may leave out. */
+typedef enum Role { ROLE_FEATURE, ROLE_TARGET, ROLE_WEIGHT, ROLE_CANDIDATE } Role;
+
+typedef enum Shape { SHAPE_SCALAR, SHAPE_ARRAY, SHAPE_JSON, SHAPE_TAGS, SHAPE_SPARSE_VECTOR, SHAPE_COUNT } Shape;
+
+typedef enum Link { LINK_IDENTITY, LINK_SIGMOID, LINK_SOFTMAX, LINK_COUNT } Link;
+
+/* A column of the source. All text in a model is UTF-8. */
+typedef struct Column {
+    char *name, *type_name;
+    uint8_t role, shape, domain, is_categorical;
+    uint32_t length; /* 1 for a scalar; the elements of an array or sparse vector, 0 while unknown */
+} Column;
+
+/*
+ * What trees split on: a scalar column, an array's element, or one key of a sparse column. Trees see a value as its
+ * code: 0 when missing, else 1 + the cuts at or below it, or 1 + its category's position.
+ */
+typedef struct Feature {
+    uint32_t column, element;
+    Key sparse_id;
+    char *sparse_name; /* what follows the column's name */
+    uint32_t key_count;
+    Key *keys;     /* ascending cuts, or the categories' keys */
+    char **levels; /* the categories' names */
+} Feature;
+
+typedef enum NodeKind {
+    NODE_LEAF,
+    NODE_MISSING_LEFT,  /* codes above `rule` go right */
+    NODE_MISSING_RIGHT, /* so does code 0 */
+    NODE_BITSET,        /* the codes whose bit is set in `set` go right; `rule` counts its words */
+    NODE_LIST,          /* the `rule` ascending codes in `set` go right */
+    NODE_KIND_COUNT
+} NodeKind;
+
+typedef struct TreeNode {
+    uint8_t kind;
+    uint32_t feature, rule;
+    uint32_t *set;
+    double value; /* a leaf's value, or a split's gain */
+    double cover; /* the hessians of the training rows that reached it */
+} TreeNode;
+
+/* Nodes lie in breadth-first order: the children of the n-th split are nodes 2n + 1 and 2n + 2. */
+typedef struct Tree {
+    uint32_t output, node_count;
+    double weight;
+    TreeNode *nodes;
+} Tree;
+
+typedef struct Model {
+    char *objective;
+    char *options; /* a JSON object */
+    uint8_t link;
+    uint64_t rows;
+    double missing; /* the number that means NULL, or NaN */
+    uint32_t column_count, feature_count, class_count, output_count, tree_count;
+    Column *columns;
+    Feature *features;
+    char **classes;
+    char **outputs; /* their names */
+    double *base;   /* each output's margin before any tree */
+    Tree *trees;
+} Model;
+
+typedef struct ModelHeader {
+    char magic[4];
+    uint32_t version;
+    uint32_t size;     /* of the whole model */
+    uint32_t checksum; /* CRC-32C of what follows the header; src/pg sets and verifies it */
+} ModelHeader;
+
+static inline bool column_is_sparse(const Column *column)
+{
+    return column->shape >= SHAPE_JSON;
+}
+
+static inline bool column_is_feature(const Column *column)
+{
+    return column->role == ROLE_FEATURE || column->role == ROLE_CANDIDATE;
+}
+
+static inline bool node_has_set(const TreeNode *node)
+{
+    return node->kind == NODE_BITSET || node->kind == NODE_LIST;
+}
+
+ByteBuffer model_encode(const Model *model);
+
+/* Fails unless the bytes start with a header of this format and have the size that it gives. */
+ModelHeader model_header(const char *bytes, size_t size);
+
+/* Safe on any bytes, but only model_validate makes the result safe to score with. */
+Model *model_decode(const char *bytes, size_t size);
+void model_validate(const Model *model);
+void model_damaged(const char *what) __attribute__((noreturn));
+
+/* The first column with this role, or -1. */
+int model_find_role(const Model *model, Role role);
+char *model_feature_name(const Model *model, const Feature *feature);

@@ -1,0 +1,114 @@
+/* Any role can pass any bytes with a right checksum. Whatever passes here is safe to score on either device. */
+#include <math.h>
+
+#include "model/bounds.h"
+#include "model/model.h"
+
+static void require(bool holds, const char *otherwise)
+{
+    if (!holds)
+        model_damaged(otherwise);
+}
+
+static void validate_task(const Model *model)
+{
+    require(model->link < LINK_COUNT, "its link function is unknown");
+    require(model->output_count >= 1 && model->output_count <= MAX_CLASSES, "its output count is out of range");
+    if (model->link == LINK_IDENTITY)
+        require(model->class_count == 0, "it has classes but no probabilities");
+    else if (model->link == LINK_SIGMOID)
+        require(model->class_count == 2 && model->output_count == 1, "its classes do not match its outputs");
+    else
+        require(model->class_count == model->output_count && model->class_count >= 2,
+                "its classes do not match its outputs");
+    for (uint32_t k = 0; k < model->output_count; k++)
+        require(isfinite(model->base[k]), "a base score is not finite");
+}
+
+static void validate_column(const Column *column)
+{
+    require(column->role <= ROLE_WEIGHT && column->shape < SHAPE_COUNT && column->domain < DOMAIN_COUNT,
+            "a column is of an unknown kind");
+    if (column->shape == SHAPE_SCALAR) {
+        require(column->length == 1, "a column has a wrong length");
+        require(column->is_categorical || domain_is_ordered(column->domain), "a text column has no categories");
+        return;
+    }
+    require(!column->is_categorical, "an array has categories");
+    if (column->shape == SHAPE_ARRAY)
+        require(column->length <= MAX_ARRAY_LENGTH && column->domain <= DOMAIN_BOOLEAN, "an array is out of range");
+    else if (column->shape == SHAPE_TAGS)
+        require(!domain_is_ordered(column->domain), "a column's tags are not text");
+    else
+        require(column->domain == DOMAIN_FLOAT64, "a sparse column is not numeric");
+}
+
+static void validate_features(const Model *model)
+{
+    uint64_t unclaimed = 0;
+    for (uint32_t c = 0; c < model->column_count; c++) {
+        const Column *column = &model->columns[c];
+        validate_column(column);
+        if (column_is_feature(column) && !column_is_sparse(column))
+            unclaimed += column->length;
+    }
+    for (uint32_t f = 0; f < model->feature_count; f++) {
+        const Feature *feature = &model->features[f];
+        const Column *column = &model->columns[feature->column];
+        require(column_is_feature(column), "a feature reads the target");
+        require(column_is_sparse(column) || feature->element < column->length, "a feature lies outside its column");
+        unclaimed -= !column_is_sparse(column);
+        for (uint32_t i = 0; i < feature->key_count; i++)
+            require(feature->keys[i] > (i == 0 || column->is_categorical ? KEY_MISSING : feature->keys[i - 1]),
+                    "a feature's cuts are out of order");
+    }
+    require(unclaimed == 0, "its features do not match its columns");
+}
+
+static void validate_split(const Model *model, const TreeNode *node)
+{
+    require(node->kind < NODE_KIND_COUNT && node->feature < model->feature_count, "a split has no feature");
+    const Feature *feature = &model->features[node->feature];
+    require(node_has_set(node) == (model->columns[feature->column].is_categorical != 0),
+            "a split does not suit its feature");
+    if (node->kind == NODE_BITSET)
+        require(node->rule == feature->key_count / 32 + 1, "a category set has a wrong size");
+    else if (node->kind == NODE_LIST)
+        for (uint32_t i = 0; i < node->rule; i++)
+            require(node->set[i] > (i ? node->set[i - 1] : 0) && node->set[i] <= feature->key_count,
+                    "a category list is out of order");
+    else
+        require(node->rule <= feature->key_count && (node->rule > 0 || node->kind == NODE_MISSING_LEFT),
+                "a split has no cut");
+}
+
+static void validate_tree(const Model *model, const Tree *tree)
+{
+    require(tree->output < model->output_count, "a tree has no output");
+    uint64_t reached = 1, level_end = 1;
+    uint32_t depth = 0;
+    for (uint32_t n = 0; n < tree->node_count; n++) {
+        const TreeNode *node = &tree->nodes[n];
+        require(n < reached, "a node has no parent");
+        if (n == level_end) {
+            level_end = reached;
+            require(++depth <= MAX_TREE_DEPTH, "a tree is too deep");
+        }
+        if (node->kind == NODE_LEAF) {
+            require(fabs(node->value * tree->weight) < 1e290,
+                    "a leaf is not finite"); /* nor is any sum of leaves */
+        } else {
+            validate_split(model, node);
+            reached += 2;
+        }
+    }
+    require(reached == tree->node_count, "a split has no children");
+}
+
+void model_validate(const Model *model)
+{
+    validate_task(model);
+    validate_features(model);
+    for (uint32_t t = 0; t < model->tree_count; t++)
+        validate_tree(model, &model->trees[t]);
+}
