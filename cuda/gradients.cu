@@ -1,0 +1,120 @@
+/* blockIdx.y is the output. */
+#include "common.cuh"
+
+constexpr unsigned THREADS = MAGNITUDES, BLOCKS_PER_MULTIPROCESSOR = 8;
+
+static __global__ void advance_softmax(Grower grower, Page page)
+{
+    uint32_t r = blockIdx.x * THREADS + threadIdx.x;
+    if (r < page.rows)
+        advance_softmax_row(&grower, &page, r);
+}
+
+static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+    take_gradients(Grower grower, Page page)
+{
+    __shared__ Magnitudes counts;
+    const uint32_t output = blockIdx.y, m = threadIdx.x;
+    counts.g[m] = counts.h[m] = 0;
+    __syncthreads();
+    for (uint32_t r = blockIdx.x * THREADS + threadIdx.x; r < page.rows; r += gridDim.x * THREADS) {
+        if (grower.objective != OBJECTIVE_SOFTMAX)
+            add_leaf_value(&grower, &page, output, r);
+        Gradient gradient =
+            row_gradient(&grower, &page, grower.objective, output, r, page.weights ? page.weights[r] : 1);
+        page.gradients[output * page.pitch + r] = gradient;
+        atomicAdd(&counts.g[magnitude_of(gradient.g)], 1);
+        atomicAdd(&counts.h[magnitude_of(gradient.h)], 1);
+    }
+    __syncthreads();
+    if (counts.g[m])
+        atomicAdd(&grower.magnitudes[output].g[m], counts.g[m]);
+    if (counts.h[m])
+        atomicAdd(&grower.magnitudes[output].h[m], counts.h[m]);
+}
+
+static __global__ void plant_trees(Grower grower)
+{
+    __shared__ Magnitudes counts;
+    __shared__ Scale scales[2];
+    __shared__ uint32_t first, last;
+    const uint32_t output = blockIdx.x, m = threadIdx.x;
+    Magnitudes *all = &grower.magnitudes[output];
+    counts.g[m] = all->g[m];
+    counts.h[m] = all->h[m];
+    all->g[m] = all->h[m] = 0;
+    if (m == 0) {
+        first = MAGNITUDES;
+        last = 0;
+    }
+    __syncthreads();
+    if (m > 0 && (counts.g[m] || counts.h[m])) {
+        atomicMin(&first, m);
+        atomicMax(&last, m);
+    }
+    __syncthreads();
+    if (m < 2)
+        scales[m] = choose_scale(m ? counts.h : counts.g, (int)first, (int)last, m ? HESSIAN_BITS : GRADIENT_BITS,
+                                 grower.protect_median);
+    __syncthreads();
+    if (m == 0)
+        plant_tree(&grower, output, scales[0], scales[1]);
+}
+
+static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+    pack_gradients(Grower grower, Page page)
+{
+    __shared__ Sums block_total;
+    __shared__ int64_t block_squares;
+    const uint32_t output = blockIdx.y;
+    TreeState *tree = &grower.trees[output];
+    const float g_scale = tree->g_scale.coarse, h_scale = tree->h_scale.coarse;
+    if (threadIdx.x == 0) {
+        block_total = make_sums(0, 0);
+        block_squares = 0;
+    }
+    __syncthreads();
+    Sums total = {0, 0};
+    int64_t squares = 0;
+    for (uint32_t r = blockIdx.x * THREADS + threadIdx.x; r < page.rows; r += gridDim.x * THREADS) {
+        uint32_t packed = pack_gradient(page.gradients[output * page.pitch + r], g_scale, h_scale,
+                                        rounding_noise(page.hashes[r], grower.round_salt, output));
+        page.packed[output * page.pitch + r] = packed;
+        total = sums_add(total, row_sums(&grower, &page, output, r, packed));
+        squares += (int64_t)packed_square(packed);
+    }
+    total = warp_sum(total);
+    squares = warp_sum(squares);
+    if (lane_id() == 0) {
+        shared_add(&block_total, total);
+        shared_add(&block_squares, squares);
+    }
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        atomic_add(&tree_nodes(&grower, output)->total, block_total);
+        atomic_add((int64_t *)&tree->squares, block_squares);
+    }
+}
+
+static dim3 row_grid(const Grower *grower, const Page *page)
+{
+    return dim3(blocks_per_layer(divide_up(page->rows, THREADS), grower->outputs, BLOCKS_PER_MULTIPROCESSOR),
+                grower->outputs);
+}
+
+void cuda_take_gradients(const Grower *grower, const Page *page)
+{
+    if (grower->objective == OBJECTIVE_SOFTMAX)
+        launch(advance_softmax, (unsigned)divide_up(page->rows, THREADS), THREADS, 0, *grower, *page);
+    launch(take_gradients, row_grid(grower, page), THREADS, 0, *grower, *page);
+}
+
+void cuda_plant_trees(const Grower *grower)
+{
+    launch(plant_trees, grower->outputs, THREADS, 0, *grower);
+}
+
+void cuda_pack_gradients(const Grower *grower, const Page *page)
+{
+    launch(pack_gradients, row_grid(grower, page), THREADS, 0, *grower, *page);
+}

@@ -1,0 +1,276 @@
+/*
+ * Sums the listed rows into histograms. blockIdx.y is the part of the columns, and blockIdx.z the output. The
+ * blocks along x divide a level's rows evenly, whatever the sizes of its nodes.
+ *
+ * A block adds 32-bit cells in shared memory, laid out [bin][column] so that each column owns a bank. A thread
+ * takes 16 columns of a row in one load and starts at another column than its neighbours, so no two lanes share a
+ * bank.
+ */
+#include "common.cuh"
+
+constexpr unsigned THREADS = 512, ROWS_IN_FLIGHT = 4;
+constexpr unsigned TABLE_CELLS = GROUP_WIDTH * 256, TABLE_BYTES = 2 * TABLE_CELLS * sizeof(uint32_t);
+constexpr unsigned BLOCKS_PER_MULTIPROCESSOR = 2;
+
+/* Clearing and flushing the table costs about as much as so many rows. Below the second figure it is not used. */
+constexpr unsigned NODE_COST = 1024, LEAST_TABLE_ROWS = 64;
+
+struct Stretch {
+    uint32_t output;
+    const Listed *list; /* NULL at the root, which takes every row in order */
+    const uint32_t *packed;
+    Sums *histogram;
+    Span positions;
+
+    __device__ Listed at(uint32_t position) const
+    {
+        return list ? list[position] : Listed{position, packed[position]};
+    }
+};
+
+/*
+ * Calls work(stretch) for this block's share of each node. Nodes are laid end to end, each with a fixed cost before
+ * its rows. Every warp works that out for itself, which needs no shared memory and no barrier.
+ */
+template <typename Work>
+static __device__ __forceinline__ void for_each_stretch(const Grower &grower, const Page &page, Level level,
+                                                        uint32_t node_cost, Work work)
+{
+    const uint32_t output = blockIdx.z, step = listed_step(level);
+    const Span batch = level_nodes(&grower, output, level);
+    auto span_of = [&](uint32_t node) {
+        return node < batch.end ? list_span(&grower, &page, output, node) : Span{0, 0};
+    };
+    auto cost_of = [&](Span span) { return span.begin < span.end ? span.end - span.begin + node_cost : 0; };
+
+    uint32_t total = 0;
+    for (uint32_t node = batch.begin + lane_id() * step; node < batch.end; node += WARP * step)
+        total += cost_of(span_of(node));
+    const uint32_t share = GBM_MAX((uint32_t)divide_up(warp_sum(total), gridDim.x), 2 * node_cost);
+    const uint32_t from = blockIdx.x * share, to = from + share;
+
+    Stretch stretch = {output,
+                       level.depth ? page.lists + output * page.pitch : NULL,
+                       page.packed + output * page.pitch,
+                       NULL,
+                       {0, 0}};
+    for (uint32_t first = batch.begin, passed = 0; first < batch.end && passed < to; first += WARP * step) {
+        Span span = span_of(first + lane_id() * step);
+        uint32_t end = passed + warp_scan(cost_of(span)), begin = end - (span.end - span.begin);
+        Span own = {span.begin + GBM_MAX(from, begin) - begin, span.begin + GBM_MIN(to, end) - begin};
+        for (uint32_t lanes = __ballot_sync(WHOLE_WARP, GBM_MAX(from, begin) < GBM_MIN(to, end)); lanes;
+             lanes &= lanes - 1) {
+            int lane = __ffs((int)lanes) - 1;
+            stretch.histogram = node_histogram(&grower, output, level, batch, first + lane * step);
+            stretch.positions =
+                Span{__shfl_sync(WHOLE_WARP, own.begin, lane), __shfl_sync(WHOLE_WARP, own.end, lane)};
+            work(stretch);
+        }
+        passed = __shfl_sync(WHOLE_WARP, end, WARP - 1);
+    }
+}
+
+static __device__ __forceinline__ void clear_table(uint32_t *table)
+{
+    for (unsigned i = threadIdx.x; i < TABLE_BYTES / sizeof(uint4); i += THREADS)
+        ((uint4 *)table)[i] = make_uint4(0, 0, 0, 0);
+    __syncthreads();
+}
+
+static __device__ __forceinline__ void add_to_table(uint32_t *table, uint32_t cell, uint32_t packed)
+{
+    atomicAdd(table + cell, (uint32_t)((int32_t)packed >> 16));
+    atomicAdd(table + TABLE_CELLS + cell, packed & 0xffff);
+}
+
+/* Even threads carry a cell's gradient and odd ones its hessian, as they lie in the histogram. */
+static __device__ __forceinline__ void flush_cell(const uint32_t *table, uint32_t cell, Sums *sums)
+{
+    const unsigned is_hessian = threadIdx.x & 1;
+    uint32_t value = table[is_hessian * TABLE_CELLS + cell];
+    if (value)
+        atomic_add(&sums->g + is_hessian, is_hessian ? (int64_t)value : (int64_t)(int32_t)value);
+}
+
+static __device__ __forceinline__ void add_half_row(uint32_t *table, uint4 bins, uint32_t packed)
+{
+    const unsigned half = threadIdx.x & 1, turn = threadIdx.x >> 1 & 15;
+    if (turn & 4)
+        bins = make_uint4(bins.y, bins.x, bins.w, bins.z);
+    if (turn & 8)
+        bins = make_uint4(bins.z, bins.w, bins.x, bins.y);
+    const uint32_t words[4] = {bins.x, bins.y, bins.z, bins.w};
+#pragma unroll
+    for (unsigned k = 0; k < 16; k++) {
+        uint32_t bin = __byte_perm(words[k / 4], 0, 0x4440 | ((k ^ turn) & 3));
+        add_to_table(table, bin * GROUP_WIDTH + half * 16 + (k ^ turn), packed);
+    }
+}
+
+/* The slow path, for outliers and tiny nodes: a warp adds one row straight to the histogram. */
+static __device__ __forceinline__ void add_row_directly(const Grower &grower, const Page &page,
+                                                        const Stretch &stretch, Span columns, Listed listed)
+{
+    if (columns.begin + lane_id() < columns.end)
+        atomic_add(stretch.histogram + grower.storage.columns[columns.begin + lane_id()].first_cell +
+                       group_row(&page, blockIdx.y, listed.row)[lane_id()],
+                   row_sums(&grower, &page, stretch.output, listed.row, listed.packed));
+}
+
+static __device__ __forceinline__ void fill_group_table(const Grower &grower, const Page &page,
+                                                        const Stretch &stretch, Span columns, Span positions,
+                                                        uint32_t *table)
+{
+    const uint4 *halves = (const uint4 *)group_row(&page, blockIdx.y, 0) + (threadIdx.x & 1);
+    for (uint32_t base = positions.begin + threadIdx.x / WARP * (WARP / 2); base < positions.end;
+         base += THREADS / 2 * ROWS_IN_FLIGHT) {
+        Listed listed[ROWS_IN_FLIGHT];
+        uint4 bins[ROWS_IN_FLIGHT];
+#pragma unroll
+        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
+            uint32_t position = base + i * (THREADS / 2) + lane_id() / 2;
+            listed[i] = position < positions.end ? stretch.at(position) : Listed{0, 0};
+        }
+#pragma unroll
+        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
+            bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
+#pragma unroll
+        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
+            if (listed[i].packed & 0xffff)
+                add_half_row(table, bins[i], listed[i].packed);
+            for (uint32_t lanes = __ballot_sync(WHOLE_WARP, listed[i].packed == PACKED_OUTLIER) & 0x55555555; lanes;
+                 lanes &= lanes - 1)
+                add_row_directly(
+                    grower, page, stretch, columns,
+                    Listed{__shfl_sync(WHOLE_WARP, listed[i].row, __ffs((int)lanes) - 1), PACKED_OUTLIER});
+        }
+    }
+}
+
+static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+    sum_groups(Grower grower, Page page, Level level)
+{
+    extern __shared__ uint4 shared[];
+    uint32_t *table = (uint32_t *)shared;
+    const Span columns = part_columns(&grower.storage, blockIdx.y);
+    for_each_stretch(grower, page, level, NODE_COST, [&](const Stretch &stretch) {
+        if (stretch.positions.end - stretch.positions.begin < LEAST_TABLE_ROWS) {
+            for (uint32_t at = stretch.positions.begin + threadIdx.x / WARP; at < stretch.positions.end;
+                 at += THREADS / WARP)
+                add_row_directly(grower, page, stretch, columns, stretch.at(at));
+            return;
+        }
+        for (uint32_t begin = stretch.positions.begin; begin < stretch.positions.end;
+             begin += PACKED_ROWS_PER_SUM) {
+            clear_table(table);
+            fill_group_table(grower, page, stretch, columns,
+                             Span{begin, GBM_MIN(begin + PACKED_ROWS_PER_SUM, stretch.positions.end)}, table);
+            __syncthreads();
+            /* Four threads fill a 32-byte sector of the histogram, and a warp reads eight banks. */
+            const unsigned column = threadIdx.x / 4 % GROUP_WIDTH, bins_per_pass = THREADS / (2 * GROUP_WIDTH);
+            if (columns.begin + column < columns.end) {
+                const BinColumn stored = grower.storage.columns[columns.begin + column];
+                for (unsigned bin = threadIdx.x / (4 * GROUP_WIDTH) * 2 + threadIdx.x / 2 % 2; bin < stored.bins;
+                     bin += bins_per_pass)
+                    flush_cell(table, bin * GROUP_WIDTH + column, stretch.histogram + stored.first_cell + bin);
+            }
+            __syncthreads();
+        }
+    });
+}
+
+/* A column with more bins than the table has cells goes straight to the histogram, where its rows seldom meet. */
+static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+    sum_wide_columns(Grower grower, Page page, Level level)
+{
+    extern __shared__ uint4 shared[];
+    uint32_t *table = (uint32_t *)shared;
+    const BinColumn column = grower.storage.columns[grower.storage.byte_columns + blockIdx.y];
+    for_each_stretch(grower, page, level, NODE_COST, [&](const Stretch &stretch) {
+        Sums *cells = stretch.histogram + column.first_cell;
+        for (uint32_t begin = stretch.positions.begin; begin < stretch.positions.end;
+             begin += PACKED_ROWS_PER_SUM) {
+            const uint32_t end = GBM_MIN(begin + PACKED_ROWS_PER_SUM, stretch.positions.end);
+            const bool uses_table = column.bins <= TABLE_CELLS && end - begin >= column.bins;
+            if (uses_table)
+                clear_table(table);
+            for (uint32_t at = begin + threadIdx.x; at < end; at += THREADS) {
+                Listed listed = stretch.at(at);
+                uint32_t bin = page_load(&page, column.offset, column.width, listed.row);
+                if (uses_table && listed.packed != PACKED_OUTLIER)
+                    add_to_table(table, bin, listed.packed);
+                else
+                    atomic_add(cells + bin, row_sums(&grower, &page, stretch.output, listed.row, listed.packed));
+            }
+            __syncthreads();
+            for (uint32_t bin = threadIdx.x / 2; uses_table && bin < column.bins; bin += THREADS / 2)
+                flush_cell(table, bin, cells + bin);
+            __syncthreads();
+        }
+    });
+}
+
+/* Half a warp takes a row, and two threads an entry, so that a cell's two additions share a sector. */
+static __global__ void __launch_bounds__(THREADS) sum_entries(Grower grower, Page page, Level level)
+{
+    constexpr unsigned TEAM = WARP / 2;
+    for_each_stretch(grower, page, level, THREADS / TEAM, [&](const Stretch &stretch) {
+        for (uint32_t at = stretch.positions.begin + threadIdx.x / TEAM; at < stretch.positions.end;
+             at += THREADS / TEAM) {
+            Listed listed = stretch.at(at);
+            Span entries = page.row_entries[listed.row];
+            Sums sums = row_sums(&grower, &page, stretch.output, listed.row, listed.packed);
+            for (uint32_t e = entries.begin + threadIdx.x % TEAM / 2; e < entries.end; e += TEAM / 2)
+                atomic_add(&stretch.histogram[page.entries[e]].g + (threadIdx.x & 1),
+                           threadIdx.x & 1 ? sums.h : sums.g);
+        }
+    });
+}
+
+static __global__ void clear_histograms(Grower grower, Level level)
+{
+    const Span batch = level_nodes(&grower, blockIdx.z, level);
+    const uint32_t node = batch.begin + blockIdx.y * listed_step(level);
+    if (node >= batch.end)
+        return;
+    Sums *histogram = node_histogram(&grower, blockIdx.z, level, batch, node);
+    for (uint32_t cell = blockIdx.x * THREADS + threadIdx.x; cell < grower.storage.cells;
+         cell += gridDim.x * THREADS)
+        histogram[cell] = make_sums(0, 0);
+}
+
+void cuda_prepare_histograms()
+{
+    check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
+               "load its kernels");
+    check_cuda(cudaFuncSetAttribute(sum_wide_columns, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
+               "load its kernels");
+}
+
+void cuda_clear_histograms(const Grower *grower, Level level)
+{
+    unsigned nodes = 2 * level.pairs / listed_step(level);
+    unsigned blocks =
+        blocks_per_layer(divide_up(grower->storage.cells, THREADS), (size_t)nodes * grower->outputs, 4);
+    launch(clear_histograms, dim3(blocks, nodes, grower->outputs), THREADS, 0, *grower, level);
+}
+
+static dim3 level_grid(const Grower *grower, const Page *page, Level level, unsigned parts, unsigned waves)
+{
+    size_t tiles = page->rows / (2 * NODE_COST) + 2 * level.pairs;
+    return dim3(
+        blocks_per_layer(tiles, GBM_MAX(parts, 1) * (size_t)grower->outputs, BLOCKS_PER_MULTIPROCESSOR * waves),
+        parts, grower->outputs);
+}
+
+void cuda_add_histograms(const Grower *grower, const Page *page, Level level)
+{
+    unsigned groups = group_count(&grower->storage);
+    /* Several outputs differ in their work, and smaller blocks even that out. */
+    unsigned waves = grower->outputs > 1 && level.depth > 0 ? 2 : 1;
+    launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, TABLE_BYTES, *grower, *page, level);
+    launch(sum_wide_columns, level_grid(grower, page, level, grower->storage.wide_columns, waves), THREADS,
+           TABLE_BYTES, *grower, *page, level);
+    if (page->row_entries)
+        launch(sum_entries, level_grid(grower, page, level, 1, 2), THREADS, 0, *grower, *page, level);
+}

@@ -1,0 +1,214 @@
+/*
+ * Finds each node's best split: a warp per ordered feature and a block per categorical one leave candidates, and a
+ * block per node then chooses among them. blockIdx.y is the node, and blockIdx.z the output.
+ */
+#include "common.cuh"
+
+constexpr unsigned THREADS = 256, WARPS = THREADS / WARP;
+
+struct NodeView {
+    uint32_t output, node;
+    Span batch;
+    const TreeState *tree;
+    const GrowNode *grown;
+    Sums *histogram;
+    const Sums *sibling;
+    Split *candidates;
+};
+
+/* Returns false if this block's node does not exist or is too light to split. */
+static __device__ __forceinline__ bool view_node(const Grower &grower, Level level, NodeView &view)
+{
+    view.output = blockIdx.z;
+    view.batch = level_nodes(&grower, view.output, level);
+    view.node = view.batch.begin + blockIdx.y;
+    if (view.node >= view.batch.end)
+        return false;
+    view.tree = &grower.trees[view.output];
+    view.grown = &tree_nodes(&grower, view.output)[view.node];
+    view.histogram = node_histogram(&grower, view.output, level, view.batch, view.node);
+    view.sibling = node_subtrahend(&grower, view.output, level, view.batch, view.node);
+    view.candidates = node_candidates(&grower, view.output, view.batch, view.node);
+    return node_may_split(view.tree, view.grown);
+}
+
+static __device__ __forceinline__ Sums complete_cell(const NodeView &view, uint32_t cell)
+{
+    Sums sums = view.histogram[cell];
+    if (view.sibling)
+        view.histogram[cell] = sums = sums_subtract(sums, view.sibling[cell]);
+    return sums;
+}
+
+/* Whether this lane's split is the warp's best. Exactly one lane gets true. */
+static __device__ __forceinline__ bool wins_warp(const Split &split)
+{
+    double gain = split.gain;
+    uint64_t rank = split_rank(&split);
+    for (unsigned distance = WARP / 2; distance; distance /= 2) {
+        double other_gain = __shfl_xor_sync(WHOLE_WARP, gain, distance);
+        uint64_t other_rank = __shfl_xor_sync(WHOLE_WARP, rank, distance);
+        if (gain_is_better(other_gain, other_rank, gain, rank)) {
+            gain = other_gain;
+            rank = other_rank;
+        }
+    }
+    return lane_id() + 1 ==
+           (unsigned)__ffs((int)__ballot_sync(WHOLE_WARP, gain == split.gain && rank == split_rank(&split)));
+}
+
+/* The block's best split, for every thread. */
+static __device__ __forceinline__ Split block_best(const Split &split)
+{
+    __shared__ Split finalists[WARPS];
+    if (wins_warp(split))
+        finalists[threadIdx.x / WARP] = split;
+    __syncthreads();
+    unsigned best = 0;
+    for (unsigned w = 1; w < WARPS; w++)
+        best = split_is_better(&finalists[w], &finalists[best]) ? w : best;
+    return finalists[best];
+}
+
+/* A warp scans 32 bins at a time. `rest` stands in for the default bin's cell, which may not be stored. */
+static __device__ __forceinline__ void scan_bins(const Search &search, SplitKind kind, const Sums *cells,
+                                                 uint32_t bins, uint32_t default_bin, Sums rest, Split &best)
+{
+    Sums passed = {0, 0};
+    for (uint32_t first = 0; first < bins; first += WARP) {
+        uint32_t b = first + lane_id();
+        Sums cell = b == 0 || b >= bins ? make_sums(0, 0) : b == default_bin ? rest : cells[b];
+        Sums left = sums_add(passed, make_sums(warp_scan(cell.g), warp_scan(cell.h)));
+        if (cell.h || b == 0)
+            consider_sides(&search, kind, b, left, &best);
+        passed = make_sums(__shfl_sync(WHOLE_WARP, left.g, WARP - 1), __shfl_sync(WHOLE_WARP, left.h, WARP - 1));
+    }
+}
+
+static __global__ void __launch_bounds__(THREADS) search_thresholds(Grower grower, Level level)
+{
+    const uint32_t f = blockIdx.x * WARPS + threadIdx.x / WARP;
+    NodeView view;
+    if (f >= grower.storage.feature_count || !view_node(grower, level, view))
+        return;
+    const Place place = grower.storage.places[f];
+    if (place.is_categorical)
+        return;
+    Sums stored = {0, 0};
+#pragma unroll 4
+    for (uint32_t b = lane_id(); b < place.bins; b += WARP)
+        if (b != place.default_bin)
+            stored = sums_add(stored, complete_cell(view, place.first_cell + b));
+    const Sums total = view.grown->total, rest = sums_subtract(total, warp_sum(stored));
+    const Sums *cells = view.histogram + place.first_cell;
+    __syncwarp();
+    Search search = begin_search(&view.tree->penalties, total, place.default_bin ? cells[0] : rest, f);
+    Split best = no_split();
+    scan_bins(search, SPLIT_THRESHOLD, cells, place.bins, place.default_bin, rest, best);
+    if (wins_warp(best))
+        view.candidates[f] = best;
+}
+
+static __global__ void __launch_bounds__(THREADS) search_categories(Grower grower, Level level)
+{
+    static_assert(THREADS == CATEGORY_BUCKETS, "each thread clears one bucket");
+    __shared__ Sums buckets[CATEGORY_BUCKETS], missing;
+    __shared__ unsigned long long lowest_key, highest_key;
+    __shared__ uint32_t present;
+    NodeView view;
+    if (!view_node(grower, level, view))
+        return;
+    const uint32_t f = grower.storage.categorical[blockIdx.x];
+    const Place place = grower.storage.places[f];
+    buckets[threadIdx.x] = make_sums(0, 0);
+    if (threadIdx.x == 0) {
+        missing = complete_cell(view, place.first_cell);
+        lowest_key = key_of_double(1e300);
+        highest_key = key_of_double(-1e300);
+        present = 0;
+    }
+    __syncthreads();
+
+    Search search = begin_search(&view.tree->penalties, view.grown->total, missing, f);
+    Split best = no_split();
+    double smoothing = category_smoothing(&grower, view.output), lowest = 1e300, highest = -1e300;
+    uint32_t count = 0;
+    for (uint32_t code = 1 + threadIdx.x; code < place.bins; code += THREADS) {
+        Sums cell = complete_cell(view, place.first_cell + code);
+        if (!cell.h)
+            continue;
+        double effect = category_effect(cell, search.total, smoothing);
+        lowest = GBM_MIN(lowest, effect);
+        highest = GBM_MAX(highest, effect);
+        count++;
+        consider_one_category(&search, code, cell, &best);
+    }
+    for (unsigned distance = WARP / 2; distance; distance /= 2) {
+        lowest = fmin(lowest, __shfl_xor_sync(WHOLE_WARP, lowest, distance));
+        highest = fmax(highest, __shfl_xor_sync(WHOLE_WARP, highest, distance));
+    }
+    count = warp_sum(count);
+    if (lane_id() == 0 && count) {
+        atomicMin(&lowest_key, key_of_double(lowest));
+        atomicMax(&highest_key, key_of_double(highest));
+        atomicAdd(&present, count);
+    }
+    __syncthreads();
+
+    const CategoryOrder order =
+        category_order(number_of_key(DOMAIN_FLOAT64, lowest_key), number_of_key(DOMAIN_FLOAT64, highest_key));
+    for (uint32_t code = 1 + threadIdx.x; code < place.bins; code += THREADS) {
+        Sums cell = view.histogram[place.first_cell + code];
+        if (cell.h)
+            shared_add(&buckets[category_bucket(order, category_effect(cell, search.total, smoothing))], cell);
+    }
+    __syncthreads();
+    search.cost += category_charge(present, gradient_variance(&grower, view.output));
+    if (threadIdx.x < WARP)
+        scan_bins(search, SPLIT_ORDERED_CATEGORIES, buckets, CATEGORY_BUCKETS, 0, search.missing, best);
+    best = block_best(best);
+    best.order = order;
+    if (threadIdx.x == 0)
+        view.candidates[f] = best;
+}
+
+static __global__ void __launch_bounds__(THREADS) choose_splits(Grower grower, Level level)
+{
+    __shared__ uint32_t first_child;
+    NodeView view;
+    if (!view_node(grower, level, view))
+        return;
+    Split best = no_split();
+    for (uint32_t f = threadIdx.x; f < grower.storage.feature_count; f += THREADS)
+        if (split_is_better(&view.candidates[f], &best))
+            best = view.candidates[f];
+    best = block_best(best);
+    if (!split_is_worthwhile(view.tree, &best))
+        return;
+    if (threadIdx.x == 0)
+        first_child = commit_split(&grower, view.output, level.depth, view.node, &best,
+                                   atomicAdd(&grower.trees[view.output].pairs[level.depth + 1], 1));
+    if (best.kind == SPLIT_THRESHOLD)
+        return;
+    __syncthreads();
+
+    const Place place = grower.storage.places[best.feature];
+    const double smoothing = category_smoothing(&grower, view.output);
+    for (uint32_t code = threadIdx.x; code < round_up(place.bins, WARP); code += THREADS) {
+        bool is_member = code < place.bins && set_takes_code(&best, code, view.histogram[place.first_cell + code],
+                                                             view.grown->total, smoothing);
+        uint32_t word = __ballot_sync(WHOLE_WARP, is_member);
+        if (lane_id() == 0)
+            pair_set(&grower, view.output, first_child)[code / WARP] = word;
+    }
+}
+
+void cuda_split_nodes(const Grower *grower, Level level)
+{
+    const Storage *storage = &grower->storage;
+    unsigned nodes = level.depth ? 2 * level.pairs : 1;
+    launch(search_thresholds, dim3((unsigned)divide_up(storage->feature_count, WARPS), nodes, grower->outputs),
+           THREADS, 0, *grower, level);
+    launch(search_categories, dim3(storage->categorical_count, nodes, grower->outputs), THREADS, 0, *grower, level);
+    launch(choose_splits, dim3(1, nodes, grower->outputs), THREADS, 0, *grower, level);
+}

@@ -1,0 +1,128 @@
+#include "boost/archive.h"
+
+#define ARCHIVE_BYTES (2 * MIB)
+#define MOST_WAITING_ROUNDS 32
+
+/* Rounds that wait cannot be cancelled, so together they visit at most so many rows. */
+#define MOST_WAITING_ROWS (1U << 27)
+
+static size_t set_words_per_tree(const Grower *grower)
+{
+    return (size_t)grower->max_nodes / 2 * grower->set_words;
+}
+
+static void *host_copy(const Store *store, void *device_memory, size_t size)
+{
+    return store->device->is_host ? device_memory : gbm_alloc(size);
+}
+
+Archive archive_create(Store *store, const Model *model, const Grower *grower, uint32_t rounds)
+{
+    size_t node_bytes = grower->max_nodes * sizeof(GrowNode),
+           set_bytes = set_words_per_tree(grower) * sizeof(uint32_t);
+    size_t capacity =
+        GBM_MIN(ARCHIVE_BYTES / ((sizeof(TreeState) + node_bytes + set_bytes) * grower->outputs),
+                MOST_WAITING_ROWS / (grower->rows * grower->outputs * (group_count(&grower->storage) + 1)));
+    capacity = store->device->is_host ? 1 : GBM_CLAMP(capacity, 1, GBM_MIN(rounds, MOST_WAITING_ROUNDS));
+    size_t trees = capacity * grower->outputs;
+    Archive archive = {.store = store, .model = model, .capacity = (uint32_t)capacity};
+    archive.states = store_zeros(store, trees * sizeof(TreeState));
+    archive.nodes = store_zeros(store, trees * node_bytes);
+    archive.sets = store_zeros(store, trees * set_bytes);
+    archive.host_states = host_copy(store, archive.states, trees * sizeof(TreeState));
+    archive.host_nodes = host_copy(store, archive.nodes, trees * node_bytes);
+    archive.host_sets = host_copy(store, archive.sets, trees * set_bytes);
+    return archive;
+}
+
+void archive_next_round(Archive *archive, Grower *grower)
+{
+    size_t tree = (size_t)archive->rounds++ * grower->outputs;
+    grower->trees = archive->states + tree;
+    grower->nodes = archive->nodes + tree * grower->max_nodes;
+    grower->sets = archive->sets + tree * set_words_per_tree(grower);
+}
+
+void archive_download(Archive *archive, const Grower *grower)
+{
+    const Device *device = archive->store->device;
+    if (device->is_host)
+        return;
+    size_t trees = (size_t)archive->rounds * grower->outputs, words = set_words_per_tree(grower);
+    device->download(archive->host_states, archive->states, trees * sizeof(TreeState));
+    /* Room for deep trees stays mostly empty, so there only what was used is copied. */
+    bool is_roomy = grower->max_nodes * sizeof(GrowNode) + words * sizeof(uint32_t) > 256 * KIB;
+    for (size_t t = 0; t < (is_roomy ? trees : 1); t++) {
+        size_t nodes = is_roomy ? tree_node_count(&archive->host_states[t]) : trees * grower->max_nodes;
+        device->download(archive->host_nodes + t * grower->max_nodes, archive->nodes + t * grower->max_nodes,
+                         nodes * sizeof(GrowNode));
+        device->download(archive->host_sets + t * words, archive->sets + t * words,
+                         nodes / 2 * grower->set_words * sizeof(uint32_t));
+    }
+}
+
+/* Keeps a set as a list of codes when that is shorter than its bits. */
+static void take_set(TreeNode *node, const uint32_t *bits, uint32_t categories)
+{
+    uint32_t words = categories / 32 + 1, members = 0;
+    for (uint32_t w = 0; w < words; w++)
+        members += (uint32_t)__builtin_popcount(bits[w]);
+    node->kind = members < words ? NODE_LIST : NODE_BITSET;
+    node->rule = GBM_MIN(members, words);
+    node->set = GBM_NEW(uint32_t, node->rule);
+    if (node->kind == NODE_BITSET) {
+        memcpy(node->set, bits, words * sizeof *bits);
+        return;
+    }
+    for (uint32_t w = 0, count = 0; w < words; w++)
+        for (uint32_t left = bits[w]; left; left &= left - 1)
+            node->set[count++] = w * 32 + (uint32_t)__builtin_ctz(left);
+}
+
+/* `grown` is the grower as seen from the host, with `output` counting through all waiting trees. */
+static Tree take_tree(const Model *model, const Grower *grown, uint32_t output)
+{
+    const TreeState *state = &grown->trees[output];
+    const GrowNode *nodes = tree_nodes(grown, output);
+    uint32_t room = tree_node_count(state), *order = GBM_NEW(uint32_t, room);
+    Tree tree = {.output = output % grown->outputs, .node_count = 1, .weight = 1, .nodes = GBM_NEW(TreeNode, room)};
+    double g_unit = grown->g_unit / state->g_scale.coarse, h_unit = grown->h_unit / state->h_scale.coarse;
+    for (uint32_t n = 0; n < tree.node_count; n++) {
+        const GrowNode *from = &nodes[order[n]];
+        TreeNode *node = &tree.nodes[n];
+        if (!from->first_child) {
+            node->value = leaf_value(grown, state, from);
+            node->cover = (double)from->precise.h * (grown->h_unit / state->h_scale.precise);
+            continue;
+        }
+        *node = (TreeNode){.kind = from->kind,
+                           .feature = from->feature,
+                           .rule = from->rule,
+                           .value = from->gain * (g_unit / h_unit * g_unit)};
+        if (node_has_set(node))
+            take_set(node, pair_set(grown, output, from->first_child), model->features[from->feature].key_count);
+        order[tree.node_count++] = from->first_child + from->right_is_first;
+        order[tree.node_count++] = from->first_child + !from->right_is_first;
+    }
+    for (uint32_t n = tree.node_count, children = tree.node_count; n-- > 0;)
+        if (tree.nodes[n].kind != NODE_LEAF) {
+            children -= 2;
+            tree.nodes[n].cover = tree.nodes[children].cover + tree.nodes[children + 1].cover;
+        }
+    gbm_free(order);
+    return tree;
+}
+
+void archive_collect(Archive *archive, const Grower *grower)
+{
+    archive_download(archive, grower);
+    Grower grown = *grower;
+    grown.trees = archive->host_states;
+    grown.nodes = archive->host_nodes;
+    grown.sets = archive->host_sets;
+    for (uint32_t t = 0; t < archive->rounds * grower->outputs; t++) {
+        Tree tree = take_tree(archive->model, &grown, t);
+        *BUFFER_PUSH(&archive->trees, Tree) = tree;
+    }
+    archive->rounds = 0;
+}

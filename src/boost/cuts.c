@@ -1,0 +1,286 @@
+/* Cuts for ordered features, from the sample. Each task reads the sample once for as many features as it can hold.
+ */
+#include <stdlib.h>
+
+#include "boost/features.h"
+
+/* Beyond so many bins in all, a sparse feature gets a bin per 64 rows, so that histograms follow the non-zeros. */
+#define SPARSE_BIN_BUDGET 262144
+#define ROWS_PER_SPARSE_BIN 64
+#define LEAST_SPARSE_BINS 16
+
+typedef struct Value {
+    Key key;
+    uint32_t copies, row;
+} Value;
+
+typedef struct Subject {
+    Key sparse_id; /* 0 for a dense feature */
+    uint32_t feature;
+} Subject;
+
+typedef struct Cutter {
+    Intake *intake;
+    FeatureUsage *usage;
+    SampleSize sample;
+    uint32_t max_bins;
+    bool rations_sparse_bins;
+    Subject *subjects; /* dense features, then sparse ones by id */
+    ByteBuffer tasks;  /* Spans of subjects */
+} Cutter;
+
+typedef struct Reading {
+    const Model *model;
+    const Subject *subjects;
+    Key *sparse_ids;
+    uint32_t count, dense_count, row;
+    ByteBuffer *values;
+} Reading;
+
+static void read_row(void *argument, const RawRow *row, uint32_t copies)
+{
+    Reading *reading = argument;
+    for (uint32_t s = 0; s < reading->dense_count; s++) {
+        const Feature *feature = &reading->model->features[reading->subjects[s].feature];
+        Key key = row_key(row, feature->column, feature->element,
+                          domain_words(reading->model->columns[feature->column].domain));
+        if (key != KEY_MISSING)
+            *BUFFER_PUSH(&reading->values[s], Value) = (Value){key, copies, reading->row};
+    }
+    const Key *ids = reading->sparse_ids;
+    uint32_t id_count = reading->count - reading->dense_count;
+    for (const Entry *entry = row->entries; id_count && entry < row->entries + row->entry_count; entry++) {
+        if (entry->id < ids[0] || entry->id > ids[id_count - 1])
+            continue;
+        uint32_t at = keys_at_most(ids, id_count, entry->id) - 1;
+        if (ids[at] == entry->id)
+            *BUFFER_PUSH(&reading->values[reading->dense_count + at], Value) =
+                (Value){entry->key, copies, reading->row};
+    }
+    reading->row++;
+}
+
+/* A radix sort that skips the bytes in which all keys agree. Returns whichever array holds the result. */
+static Value *sort_values(Value *values, Value *spare, size_t count)
+{
+    Key differing = 0;
+    for (size_t i = 1; i < count; i++)
+        differing |= values[i].key ^ values[0].key;
+    for (int shift = 0; shift < 64; shift += 8) {
+        if (!(differing >> shift & 255))
+            continue;
+        uint32_t starts[257] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(values[i].key >> shift & 255) + 1]++;
+        for (int digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[starts[values[i].key >> shift & 255]++] = values[i];
+        Value *sorted = spare;
+        spare = values;
+        values = sorted;
+    }
+    return values;
+}
+
+static size_t merge_equal(const Value *sorted, size_t count, Value *distinct)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (kept && distinct[kept - 1].key == sorted[i].key)
+            distinct[kept - 1].copies += sorted[i].copies;
+        else
+            distinct[kept++] = sorted[i];
+    return kept;
+}
+
+/* The key halfway between two others: above `low`, and at most `high`. */
+static Key cut_between(uint32_t domain, Key low, Key high)
+{
+    if (domain > DOMAIN_FLOAT64)
+        return high - (high - low) / 2;
+    double middle = number_of_key(domain, low) / 2 + number_of_key(domain, high) / 2;
+    Key key = domain == DOMAIN_FLOAT32 ? key_of_float((float)middle) : key_of_double(middle);
+    return key > low && key <= high ? key : high;
+}
+
+/* A value that would fill a bin gets one to itself, and the others share the remaining bins evenly. */
+static void cut_evenly(Feature *feature, uint32_t domain, const Value *values, size_t count, uint64_t rows,
+                       uint32_t bins)
+{
+    uint64_t heavy = count <= bins ? 0 : divide_up(rows, bins), light_rows = 0, in_bin = 0;
+    int64_t light_bins = bins;
+    for (size_t i = 0; i < count; i++) {
+        light_bins -= values[i].copies >= heavy;
+        light_rows += values[i].copies >= heavy ? 0 : values[i].copies;
+    }
+    for (size_t i = 0; i + 1 < count && feature->key_count + 1 < bins; i++) {
+        if (values[i].copies < heavy) {
+            in_bin += values[i].copies;
+            bool is_full = in_bin * (uint64_t)GBM_MAX(light_bins, 1) >= light_rows;
+            if (!is_full && !(values[i + 1].copies >= heavy && light_bins > 1))
+                continue;
+            light_rows -= in_bin;
+            light_bins--;
+            in_bin = 0;
+        }
+        feature->keys[feature->key_count++] = cut_between(domain, values[i].key, values[i + 1].key);
+    }
+}
+
+static void insert_cut(Feature *feature, Key cut)
+{
+    uint32_t at = keys_at_most(feature->keys, feature->key_count, cut);
+    if (cut == KEY_MISSING || (at && feature->keys[at - 1] == cut))
+        return;
+    memmove(feature->keys + at + 1, feature->keys + at, (feature->key_count++ - at) * sizeof(Key));
+    feature->keys[at] = cut;
+}
+
+static uint32_t bin_allowance(const Cutter *cutter, const Column *column, const FeatureUsage *usage)
+{
+    if (!column_is_sparse(column) || !cutter->rations_sparse_bins)
+        return cutter->max_bins;
+    double earned = usage->fill * (double)cutter->intake->rows / ROWS_PER_SPARSE_BIN;
+    return (uint32_t)GBM_MIN(GBM_MAX(earned, LEAST_SPARSE_BINS), cutter->max_bins);
+}
+
+static uint32_t bin_of(const Feature *feature, Key key)
+{
+    return 1 + keys_at_most(feature->keys, feature->key_count, key);
+}
+
+static void note_pattern(const Feature *feature, const Value *values, size_t count, FeatureUsage *usage)
+{
+    if (usage->fill > 1.0 / 4 || usage->fill < 1.0 / 1024 || feature->key_count > 30)
+        return;
+    usage->pattern = GBM_NEW(uint64_t, PATTERN_WORDS);
+    for (const Value *value = values; value < values + count; value++)
+        if (value->row < PATTERN_WORDS * 64 && bin_of(feature, value->key) != usage->default_bin)
+            usage->pattern[value->row / 64] |= 1ULL << value->row % 64;
+}
+
+static void cut_feature(const Cutter *cutter, uint32_t f, Value *values, size_t count, Value *spare)
+{
+    Feature *feature = &cutter->intake->model->features[f];
+    const Column *column = &cutter->intake->model->columns[feature->column];
+    FeatureUsage *usage = &cutter->usage[f];
+    const Value *sorted = sort_values(values, spare, count);
+    Value *distinct = sorted == values ? spare : values, commonest = {0};
+    size_t distinct_count = merge_equal(sorted, count, distinct);
+    uint64_t rows = 0;
+    for (size_t i = 0; i < distinct_count; i++) {
+        rows += distinct[i].copies;
+        commonest = distinct[i].copies > commonest.copies ? distinct[i] : commonest;
+    }
+
+    /* Values too rare for the sample must not hide in the bin of one that fills nearly every row. */
+    uint32_t bins = bin_allowance(cutter, column, usage);
+    bool fences = !cutter->sample.is_complete && commonest.copies > rows - rows / 16 && bins >= 4 &&
+                  column->domain != DOMAIN_BOOLEAN && (column->shape != SHAPE_TAGS);
+    feature->keys = GBM_NEW(Key, GBM_MIN(bins, distinct_count + 2));
+    cut_evenly(feature, column_is_sparse(column) ? DOMAIN_FLOAT64 : column->domain, distinct, distinct_count, rows,
+               bins - (fences ? 2 : 0));
+    if (fences) {
+        insert_cut(feature, commonest.key);
+        insert_cut(feature, commonest.key + 1);
+    }
+
+    if (!column_is_sparse(column) && cutter->sample.rows) {
+        uint64_t missing = cutter->sample.rows - rows;
+        usage->default_bin = missing >= commonest.copies ? 0 : bin_of(feature, commonest.key);
+        usage->fill = 1 - (double)GBM_MAX(missing, commonest.copies) / (double)cutter->sample.rows;
+    }
+    note_pattern(feature, sorted, count, usage);
+}
+
+/* An upper estimate for a sparse feature, and exact for a dense one. */
+static size_t expected_values(const Cutter *cutter, const Subject *subject)
+{
+    double share = subject->sparse_id ? cutter->usage[subject->feature].fill * 1.25 : 1;
+    return (size_t)((double)cutter->sample.distinct * GBM_MIN(share, 1)) + 8;
+}
+
+static void cut_features(void *argument, size_t task, int thread)
+{
+    const Cutter *cutter = argument;
+    Span span = BUFFER_ITEMS(&cutter->tasks, Span)[task];
+    Reading reading = {
+        .model = cutter->intake->model, .subjects = cutter->subjects + span.begin, .count = span.end - span.begin};
+    reading.values = GBM_NEW(ByteBuffer, reading.count);
+    reading.sparse_ids = GBM_NEW(Key, reading.count);
+    for (uint32_t s = 0; s < reading.count; s++) {
+        buffer_reserve(&reading.values[s], expected_values(cutter, &reading.subjects[s]) * sizeof(Value));
+        if (reading.subjects[s].sparse_id)
+            reading.sparse_ids[s - reading.dense_count] = reading.subjects[s].sparse_id;
+        else
+            reading.dense_count++;
+    }
+    job_check();
+    sample_visit(cutter->intake->sample, read_row, &reading);
+
+    ByteBuffer spare = {0};
+    for (uint32_t s = 0; s < reading.count; s++) {
+        ByteBuffer *values = &reading.values[s];
+        buffer_reserve(&spare, values->size);
+        cut_feature(cutter, reading.subjects[s].feature, BUFFER_ITEMS(values, Value), BUFFER_COUNT(values, Value),
+                    BUFFER_ITEMS(&spare, Value));
+        buffer_release(values);
+    }
+    buffer_release(&spare);
+    gbm_free(reading.values);
+    gbm_free(reading.sparse_ids);
+}
+
+static int compare_subjects(const void *a, const void *b)
+{
+    const Subject *x = a, *y = b;
+    if (x->sparse_id != y->sparse_id)
+        return x->sparse_id < y->sparse_id ? -1 : 1;
+    return (x->feature > y->feature) - (x->feature < y->feature);
+}
+
+static uint32_t list_subjects(Cutter *cutter)
+{
+    const Model *model = cutter->intake->model;
+    uint32_t count = 0;
+    uint64_t sparse_bins = 0;
+    cutter->subjects = GBM_NEW(Subject, model->feature_count);
+    for (uint32_t f = 0; f < model->feature_count; f++) {
+        const Feature *feature = &model->features[f];
+        if (!model->columns[feature->column].is_categorical)
+            cutter->subjects[count++] = (Subject){feature->sparse_id, f};
+        if (feature->sparse_id)
+            sparse_bins +=
+                (uint64_t)GBM_MIN(cutter->usage[f].fill * (double)cutter->intake->rows, cutter->max_bins);
+    }
+    cutter->rations_sparse_bins = sparse_bins > SPARSE_BIN_BUDGET;
+    qsort(cutter->subjects, count, sizeof(Subject), compare_subjects);
+    return count;
+}
+
+void choose_cuts(Intake *intake, FeatureUsage *usage, const Options *options)
+{
+    /* Code 0 is for missing values, and must not push the codes into a wider type. */
+    uint32_t max_bins = (uint32_t)options->max_bin - (options->max_bin == 256 || options->max_bin == 65536);
+    Cutter cutter = {
+        .intake = intake, .usage = usage, .sample = sample_finish(intake->sample), .max_bins = max_bins};
+    uint32_t count = list_subjects(&cutter);
+
+    size_t total = 0, budget = job_memory_left() / 2 / sizeof(Value);
+    for (uint32_t s = 0; s < count; s++)
+        total += expected_values(&cutter, &cutter.subjects[s]);
+    size_t per_thread = 2 * cutter.sample.distinct + BLOCK_BYTES / sizeof(Value);
+    size_t threads = GBM_CLAMP(GBM_MIN(budget / per_thread, total / 32768), 1, (size_t)current_job()->threads);
+    size_t per_task = GBM_MIN(GBM_MIN(divide_up(total, threads), budget / threads / 2), 2 * MIB);
+    for (uint32_t end = 0; end < count;) {
+        uint32_t begin = end;
+        for (size_t held = 0; end < count && held < per_task; end++)
+            held += expected_values(&cutter, &cutter.subjects[end]);
+        *BUFFER_PUSH(&cutter.tasks, Span) = (Span){begin, end};
+    }
+    parallel_for((int)threads, BUFFER_COUNT(&cutter.tasks, Span), cut_features, &cutter);
+    sample_release(intake->sample);
+    gbm_free(cutter.subjects);
+    buffer_release(&cutter.tasks);
+}

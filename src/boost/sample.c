@@ -1,0 +1,226 @@
+/*
+ * Only hashes are held in memory, in shards that streams can fill at the same time. A row goes to a log when it is
+ * first seen, and those that a later bound excludes are skipped when the log is read.
+ */
+#include "boost/sample.h"
+
+#define SHARDS 16
+
+/* A row costs more the wider it is, so the sample holds 131,072 to 262,144 narrow rows, or a sixteenth of that. */
+#define NARROW_ROW_COST 32
+#define WIDE_ROW_COST 512
+#define SHARD_BUDGET (262144 / SHARDS * NARROW_ROW_COST)
+
+typedef struct Member {
+    uint64_t hash;
+    uint32_t copies, cost; /* no copies: a free slot */
+} Member;
+
+typedef struct Shard {
+    pthread_mutex_t lock;
+    _Atomic uint64_t bound;
+    Member *members;
+    size_t capacity, count, cost;
+} Shard;
+
+struct Sample {
+    Store *store;
+    Shard shards[SHARDS];
+    Log rows;
+    uint64_t bound;
+    uint32_t **copies; /* per chunk and row of the log; 0 for a row that is out */
+};
+
+Sample *sample_create(Store *store)
+{
+    Sample *sample = GBM_NEW(Sample, 1);
+    sample->store = store;
+    for (int s = 0; s < SHARDS; s++)
+        sample->shards[s].bound = UINT64_MAX;
+    return sample;
+}
+
+static Member *find_member(const Shard *shard, uint64_t hash)
+{
+    size_t slot = hash / SHARDS & (shard->capacity - 1);
+    while (shard->members[slot].copies && shard->members[slot].hash != hash)
+        slot = (slot + 1) & (shard->capacity - 1);
+    return &shard->members[slot];
+}
+
+static void rebuild_shard(Shard *shard, size_t capacity)
+{
+    Member *old = shard->members;
+    size_t old_capacity = shard->capacity;
+    shard->members = GBM_NEW(Member, capacity);
+    shard->capacity = capacity;
+    shard->count = shard->cost = 0;
+    for (size_t slot = 0; slot < old_capacity; slot++)
+        if (old[slot].copies && old[slot].hash <= shard->bound) {
+            *find_member(shard, old[slot].hash) = old[slot];
+            shard->count++;
+            shard->cost += old[slot].cost;
+        }
+    if (old)
+        gbm_free(old);
+}
+
+/* Counts what is present, since a block's layout depends on which rows came before. */
+static uint32_t row_cost(const RawRow *row, uint32_t stride, bool has_span)
+{
+    uint32_t words = row->entry_count * 4;
+    for (uint32_t w = has_span ? ROW_SPAN_WORD + 2 : ROW_SPAN_WORD; w < stride; w++)
+        words += row->words[w] != 0;
+    return GBM_CLAMP(words / 4, NARROW_ROW_COST, WIDE_ROW_COST);
+}
+
+typedef struct Offer {
+    Shard *shard;
+    const BlockHeader *block;
+    uint32_t *rows; /* those not taken are set to UINT32_MAX */
+    uint32_t count;
+} Offer;
+
+static void take_offer(void *argument)
+{
+    const Offer *offer = argument;
+    Shard *shard = offer->shard;
+    for (uint32_t i = 0; i < offer->count; i++) {
+        RawRow row = block_row(offer->block, offer->rows[i]);
+        uint64_t hash = row_hash(&row);
+        if (shard->count * 4 >= shard->capacity * 3)
+            rebuild_shard(shard, GBM_MAX(shard->capacity * 4, 128));
+        Member *member = hash <= shard->bound ? find_member(shard, hash) : NULL;
+        if (!member || member->copies++) {
+            offer->rows[i] = UINT32_MAX;
+            continue;
+        }
+        member->hash = hash;
+        member->cost = row_cost(&row, offer->block->stride, row.entry_count > 0);
+        shard->count++;
+        shard->cost += member->cost;
+        while (shard->cost > SHARD_BUDGET) {
+            shard->bound = shard->bound / 2;
+            rebuild_shard(shard, shard->capacity);
+        }
+    }
+}
+
+void sample_add_block(Sample *sample, SampleFeed *feed, const BlockHeader *block)
+{
+    buffer_reserve(&feed->passing, (size_t)block->rows * 2 * sizeof(uint32_t));
+    uint32_t *passing = BUFFER_ITEMS(&feed->passing, uint32_t), *by_shard = passing + block->rows, count = 0;
+    uint64_t bounds[SHARDS];
+    Offer offers[SHARDS];
+    for (int s = 0; s < SHARDS; s++) {
+        bounds[s] = sample->shards[s].bound;
+        offers[s] = (Offer){.shard = &sample->shards[s], .block = block};
+    }
+    uint32_t sizes[SHARDS] = {0};
+    for (uint32_t r = 0; r < block->rows; r++) {
+        RawRow row = block_row(block, r);
+        uint64_t hash = row_hash(&row);
+        if (hash <= bounds[hash % SHARDS]) {
+            passing[count++] = r;
+            sizes[hash % SHARDS]++;
+        }
+    }
+    if (count == 0)
+        return;
+    for (uint32_t s = 0, begin = 0; s < SHARDS; begin += sizes[s++])
+        offers[s].rows = by_shard + begin;
+    for (uint32_t i = 0; i < count; i++) {
+        RawRow row = block_row(block, passing[i]);
+        Offer *offer = &offers[row_hash(&row) % SHARDS];
+        offer->rows[offer->count++] = passing[i];
+    }
+    /* Streams start at different shards, so that they do not queue behind one another. */
+    for (uint32_t i = 0; i < SHARDS; i++) {
+        Offer *offer = &offers[(i + sizes[0]) % SHARDS];
+        if (offer->count)
+            job_locked(&offer->shard->lock, take_offer, offer);
+    }
+
+    if (!feed->block)
+        feed->block = gbm_alloc(BLOCK_BYTES);
+    block_begin(&feed->writer, feed->block, block->columns, block_slots(block), block->stride);
+    for (uint32_t i = 0; i < count; i++)
+        if (by_shard[i] != UINT32_MAX) {
+            RawRow row = block_row(block, by_shard[i]);
+            block_append(&feed->writer, &row);
+        }
+    if (feed->writer.block->rows)
+        log_append(sample->store, &sample->rows, feed->block, block_finish(&feed->writer));
+}
+
+void sample_feed_release(SampleFeed *feed)
+{
+    if (feed->block)
+        gbm_free(feed->block);
+    buffer_release(&feed->writer.entries);
+    buffer_release(&feed->passing);
+}
+
+static const BlockHeader *read_chunk(Sample *sample, size_t chunk, ByteBuffer *scratch)
+{
+    size_t size;
+    return (const BlockHeader *)log_read(sample->store, &sample->rows, chunk, scratch, &size);
+}
+
+static void look_up_copies(void *argument, size_t chunk, int thread)
+{
+    Sample *sample = argument;
+    ByteBuffer scratch = {0};
+    const BlockHeader *block = read_chunk(sample, chunk, &scratch);
+    sample->copies[chunk] = GBM_NEW(uint32_t, block->rows);
+    for (uint32_t r = 0; r < block->rows; r++) {
+        RawRow row = block_row(block, r);
+        uint64_t hash = row_hash(&row);
+        if (hash <= sample->bound)
+            sample->copies[chunk][r] = find_member(&sample->shards[hash % SHARDS], hash)->copies;
+    }
+    buffer_release(&scratch);
+}
+
+SampleSize sample_finish(Sample *sample)
+{
+    sample->bound = UINT64_MAX;
+    for (int s = 0; s < SHARDS; s++)
+        sample->bound = GBM_MIN(sample->bound, sample->shards[s].bound);
+    sample->copies = GBM_NEW(uint32_t *, log_chunk_count(&sample->rows));
+    int threads = (int)GBM_MIN((size_t)current_job()->threads, job_memory_left() / (4 * BLOCK_BYTES));
+    parallel_for(threads, log_chunk_count(&sample->rows), look_up_copies, sample);
+
+    SampleSize size = {.is_complete = sample->bound == UINT64_MAX};
+    for (const Shard *shard = sample->shards; shard < sample->shards + SHARDS; shard++) {
+        for (const Member *member = shard->members; member < shard->members + shard->capacity; member++) {
+            uint32_t copies = member->hash <= sample->bound ? member->copies : 0;
+            size.distinct += copies > 0;
+            size.rows += copies;
+        }
+        if (shard->members)
+            gbm_free(shard->members);
+    }
+    return size;
+}
+
+void sample_visit(Sample *sample, SampleVisitor *visit, void *argument)
+{
+    ByteBuffer scratch = {0};
+    for (size_t chunk = 0; chunk < log_chunk_count(&sample->rows); chunk++) {
+        const BlockHeader *block = read_chunk(sample, chunk, &scratch);
+        for (uint32_t r = 0; r < block->rows; r++)
+            if (sample->copies[chunk][r]) {
+                RawRow row = block_row(block, r);
+                visit(argument, &row, sample->copies[chunk][r]);
+            }
+    }
+    buffer_release(&scratch);
+}
+
+void sample_release(Sample *sample)
+{
+    for (size_t chunk = 0; chunk < log_chunk_count(&sample->rows); chunk++)
+        gbm_free(sample->copies[chunk]);
+    log_release(sample->store, &sample->rows);
+}

@@ -1,0 +1,10 @@
+/* From a finished scan to a model. */
+#pragma once
+
+#include "boost/booster.h"
+
+/* Chooses the features and bins the rows. The intake holds at least one. */
+Booster *prepare_training(Intake *intake, const Options *options);
+
+/* Boosts, and returns the model's bytes without their checksum. */
+ByteBuffer finish_training(Booster *booster);

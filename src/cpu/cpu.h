@@ -1,0 +1,38 @@
+/* The operations of CPU_DEVICE; boost/device.h says what each does. */
+#pragma once
+
+#include "boost/device.h"
+#include "boost/job.h"
+
+#define MOST_TILE_ROWS 16384
+
+/* The rows of one output that a thread takes at a time. */
+typedef struct Tile {
+    const Grower *grower;
+    const Page *page;
+    uint32_t output;
+    Span rows;
+    Level level;
+} Tile;
+
+/* Runs `work` on every tile of the first `outputs` outputs. */
+void for_each_tile(const Grower *grower, const Page *page, uint32_t outputs, Level level,
+                   void (*work)(const Tile *));
+
+static inline void add_sums_atomically(Sums *sums, Sums added)
+{
+    __atomic_fetch_add(&sums->g, added.g, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&sums->h, added.h, __ATOMIC_RELAXED);
+}
+
+void cpu_count_entries(const Binner *binner, const BlockHeader *block, uint32_t rows, uint32_t *total);
+void cpu_bin_rows(const Binner *binner, const BlockHeader *block, Span rows, const Page *page, uint32_t page_row);
+void cpu_take_gradients(const Grower *grower, const Page *page);
+void cpu_plant_trees(const Grower *grower);
+void cpu_pack_gradients(const Grower *grower, const Page *page);
+void cpu_route_rows(const Grower *grower, const Page *page, Level level);
+void cpu_clear_histograms(const Grower *grower, Level level);
+void cpu_add_histograms(const Grower *grower, const Page *page, Level level);
+void cpu_split_nodes(const Grower *grower, Level level);
+void cpu_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound);
+void cpu_set_leaf_values(const Grower *grower, uint32_t node_bound);

@@ -1,0 +1,106 @@
+/* Moves rows down the trees: into each level's lists, and at last into the leaves' sums. */
+#include "cpu/cpu.h"
+
+/* Up to so many nodes, a tile totals its rows itself. With more, threads rarely meet at the same node. */
+#define LOCAL_NODES 2048
+
+static void step_down(const Tile *tile)
+{
+    const Grower grower = *tile->grower;
+    const Page page = *tile->page;
+    const uint32_t output = tile->output;
+    const Route *routes = grower.routes + (size_t)output * grower.max_nodes;
+    uint32_t *nodes = page.nodes + output * page.pitch;
+    if (tile->level.depth == 1)
+        memset(nodes + tile->rows.begin, 0, (tile->rows.end - tile->rows.begin) * sizeof *nodes);
+    for (uint32_t r = tile->rows.begin, end = tile->rows.end; r < end; r++) {
+        Route route = routes[nodes[r]];
+        uint32_t child = route_child(&grower, output, route, route_bin(&grower, &page, route, r));
+        nodes[r] = route.first_child ? child : nodes[r];
+    }
+}
+
+static uint32_t reserve_list(const Tile *tile, uint32_t node, uint32_t count)
+{
+    size_t tree = (size_t)tile->output * tile->grower->max_nodes;
+    uint32_t before = __atomic_fetch_add(&tile->page->listed_counts[tree + node], count, __ATOMIC_RELAXED);
+    return list_position(tile->page->list_spans[tree + tile->grower->nodes[tree + node].parent], node, before,
+                         count);
+}
+
+static void route_tile(const Tile *tile)
+{
+    const Page *page = tile->page;
+    const uint32_t *nodes = page->nodes + tile->output * page->pitch,
+                   *packed = page->packed + tile->output * page->pitch;
+    Listed *list = page->lists + tile->output * page->pitch;
+    Span level = level_nodes(tile->grower, tile->output, tile->level);
+    step_down(tile);
+    if (level.begin == level.end)
+        return;
+
+    uint32_t rows[MOST_TILE_ROWS], count = 0, unlisted = listed_step(tile->level) - 1;
+    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
+        rows[count] = r;
+        count += (nodes[r] >= level.begin) & !(nodes[r] & unlisted);
+    }
+    if (level.end - level.begin > LOCAL_NODES) {
+        for (uint32_t i = 0; i < count; i++)
+            list[reserve_list(tile, nodes[rows[i]], 1)] = (Listed){rows[i], packed[rows[i]]};
+        return;
+    }
+    uint32_t next[LOCAL_NODES];
+    memset(next, 0, (level.end - level.begin) * sizeof *next);
+    for (uint32_t i = 0; i < count; i++)
+        next[nodes[rows[i]] - level.begin]++;
+    for (uint32_t n = 0; n < level.end - level.begin; n++)
+        if (next[n])
+            next[n] = reserve_list(tile, level.begin + n, next[n]);
+    for (uint32_t i = 0; i < count; i++)
+        list[next[nodes[rows[i]] - level.begin]++] = (Listed){rows[i], packed[rows[i]]};
+}
+
+void cpu_route_rows(const Grower *grower, const Page *page, Level level)
+{
+    for (uint32_t k = 0; k < grower->outputs; k++) {
+        Span nodes = level_nodes(grower, k, level);
+        for (uint32_t node = nodes.begin; node < nodes.end; node += 2)
+            prepare_lists(grower, page, k, node);
+    }
+    for_each_tile(grower, page, grower->outputs, level, route_tile);
+}
+
+static void sum_tile(const Tile *tile)
+{
+    const Page *page = tile->page;
+    const TreeState *tree = &tile->grower->trees[tile->output];
+    const uint32_t *nodes = page->nodes + tile->output * page->pitch, count = tree_node_count(tree);
+    const Gradient *gradients = page->gradients + tile->output * page->pitch;
+    const double g_scale = tree->g_scale.precise, h_scale = tree->h_scale.precise;
+    GrowNode *leaves = tree_nodes(tile->grower, tile->output);
+    step_down(tile);
+    if (count > LOCAL_NODES) {
+        for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
+            add_sums_atomically(&leaves[nodes[r]].precise, widen_gradient(gradients[r], g_scale, h_scale));
+        return;
+    }
+    Sums sums[LOCAL_NODES];
+    memset(sums, 0, count * sizeof *sums);
+    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
+        sums[nodes[r]] = sums_add(sums[nodes[r]], widen_gradient(gradients[r], g_scale, h_scale));
+    for (uint32_t n = 0; n < count; n++)
+        if (sums[n].h)
+            add_sums_atomically(&leaves[n].precise, sums[n]);
+}
+
+void cpu_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound)
+{
+    for_each_tile(grower, page, grower->outputs, (Level){.depth = depth}, sum_tile);
+}
+
+void cpu_set_leaf_values(const Grower *grower, uint32_t node_bound)
+{
+    for (uint32_t k = 0; k < grower->outputs; k++)
+        for (uint32_t node = 0, count = tree_node_count(&grower->trees[k]); node < count; node++)
+            set_leaf_value(grower, k, node);
+}
