@@ -1,0 +1,104 @@
+# make, make install and make installcheck work as for any extension. make demo and make test set up all they need.
+PG_CONFIG ?= pg_config
+
+ifneq ($(filter demo test,$(MAKECMDGOALS)),)
+
+# These two may have to install PostgreSQL first, so they cannot use PGXS.
+.PHONY: demo test
+demo test:
+	@PG_CONFIG='$(PG_CONFIG)' scripts/install-packages
+	@PG_CONFIG='$(PG_CONFIG)' scripts/throwaway-server scripts/run-$@
+
+else
+
+BUILD ?= build
+NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
+CUDA_ARCH ?= 75 80 86 89 90 100 120
+
+EXTENSION = pg_gbm
+MODULE_big = pg_gbm
+DATA = sql/pg_gbm--0.1.0.sql
+REGRESS = setup $(filter-out setup,$(sort $(basename $(notdir $(wildcard expected/*.out)))))
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+EXTRA_CLEAN = $(BUILD) tmp_check log
+
+MODEL_SOURCES = $(wildcard src/model/*.c) src/boost/options.c src/engine/wire.c
+LIBRARY_SOURCES = $(wildcard src/pg/*.c) $(MODEL_SOURCES)
+ENGINE_SOURCES = $(sort $(wildcard src/engine/*.c src/boost/*.c src/cpu/*.c) $(MODEL_SOURCES))
+OBJS = $(LIBRARY_SOURCES:%.c=$(BUILD)/library/%.o)
+
+# No contraction into fused operations on either compiler: both devices must round alike.
+WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+COMMON_FLAGS = -Isrc -I$(BUILD) -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -MMD -MP $(WARNINGS)
+ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -fopenmp -fno-strict-aliasing -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
+LIBRARY_FLAGS = -std=gnu11 $(COMMON_FLAGS) -Wno-declaration-after-statement -Wno-sign-compare -Wno-clobbered \
+	-fno-semantic-interposition
+SHLIB_LINK = -Wl,-Bsymbolic -lm
+
+ifeq ($(NVCC),)
+ENGINE_OBJECTS = $(ENGINE_SOURCES:%.c=$(BUILD)/engine/%.o) $(BUILD)/engine/cuda/absent.o
+else
+KNOWN_ARCHES := $(filter $(shell $(NVCC) --list-gpu-arch | sed 's/compute_//'),$(CUDA_ARCH))
+NEWEST_ARCH := $(lastword $(filter $(KNOWN_ARCHES),$(CUDA_ARCH)))
+NVCC_FLAGS = -Isrc -std=c++17 -O3 -lineinfo -fmad=false -MMD -MP -Xcompiler -Wall,-Wextra,-Wno-unused-parameter \
+	$(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
+	$(foreach arch,$(KNOWN_ARCHES),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+	-gencode arch=compute_$(NEWEST_ARCH),code=compute_$(NEWEST_ARCH)
+ENGINE_OBJECTS = $(ENGINE_SOURCES:%.c=$(BUILD)/engine/%.o) $(patsubst %.cu,$(BUILD)/engine/%.o,$(wildcard cuda/*.cu))
+endif
+
+override with_llvm := no
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+all: $(BUILD)/pg_gbm_engine
+
+# Writes a file only if its text changes, so that what depends on it is rebuilt only then.
+update = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
+
+# Names the engine's socket, so that a library only ever talks to an engine of its own build.
+HASH := \#
+$(BUILD)/build_id.h: FORCE
+	$(call update,$(HASH)define BUILD_ID "$(firstword $(shell (echo $(NVCC); cat src/*/* cuda/*) | cksum))")
+$(BUILD)/library.flags: FORCE
+	$(call update,$(VERSION) $(LIBRARY_FLAGS))
+$(BUILD)/cuda.flags: FORCE
+	$(call update,$(NVCC_FLAGS))
+
+$(BUILD)/library/%.o: %.c $(BUILD)/library.flags | $(BUILD)/build_id.h
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CFLAGS_SL) $(subst -I/,-isystem /,$(CPPFLAGS)) $(LIBRARY_FLAGS) -c -o $@ $<
+
+$(BUILD)/engine/%.o: %.c | $(BUILD)/build_id.h
+	@mkdir -p $(@D)
+	$(CC) $(ENGINE_FLAGS) -c -o $@ $<
+
+$(BUILD)/engine/%.o: %.cu $(BUILD)/cuda.flags
+	@mkdir -p $(@D)
+	$(NVCC) $(NVCC_FLAGS) -c -o $@ $<
+
+# The CUDA runtime is linked in and loads the driver only when a GPU is asked for, so the engine runs without one.
+$(BUILD)/pg_gbm_engine: $(ENGINE_OBJECTS) $(BUILD)/build_id.h
+ifeq ($(NVCC),)
+	@echo 'nvcc was not found: building pg_gbm for the CPU only'
+	$(CC) -fopenmp -o $@ $(ENGINE_OBJECTS) -lm
+else
+	$(NVCC) -Wno-deprecated-gpu-targets -Xcompiler -fopenmp -o $@ $(ENGINE_OBJECTS) -lm
+endif
+
+install: install-engine
+install-engine: $(BUILD)/pg_gbm_engine installdirs
+	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/pg_gbm_engine'
+
+uninstall: uninstall-engine
+uninstall-engine:
+	rm -f '$(DESTDIR)$(pkglibdir)/pg_gbm_engine'
+
+docs: $(BUILD)/pg_gbm_engine
+	$< --options >docs/options.md
+
+.PHONY: FORCE install-engine uninstall-engine docs
+
+-include $(OBJS:.o=.d) $(ENGINE_OBJECTS:.o=.d)
+
+endif

@@ -1,0 +1,160 @@
+\echo Use "CREATE EXTENSION pg_gbm" to load this file. \quit
+
+-- Stored models
+
+-- A role's OID that is dumped as its name. A name that no role has restores as nobody.
+CREATE TYPE gbm_role;
+CREATE FUNCTION gbm_role_in(pg_catalog.cstring) RETURNS @extschema@.gbm_role
+    AS 'MODULE_PATHNAME' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+CREATE FUNCTION gbm_role_out(@extschema@.gbm_role) RETURNS pg_catalog.cstring
+    AS 'MODULE_PATHNAME' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+CREATE TYPE gbm_role (INPUT = @extschema@.gbm_role_in, OUTPUT = @extschema@.gbm_role_out, LIKE = pg_catalog.oid);
+CREATE CAST (@extschema@.gbm_role AS pg_catalog.oid) WITHOUT FUNCTION;
+CREATE CAST (pg_catalog.oid AS @extschema@.gbm_role) WITHOUT FUNCTION;
+
+-- src/pg/registry.c reads the first three columns of each table by position.
+CREATE TABLE gbm_registry (
+    name text COLLATE pg_catalog."C" PRIMARY KEY,
+    owner @extschema@.gbm_role NOT NULL,
+    live_version integer,
+    last_version integer NOT NULL
+);
+
+CREATE TABLE gbm_versions (
+    name text COLLATE pg_catalog."C" REFERENCES @extschema@.gbm_registry ON DELETE CASCADE,
+    version integer,
+    model bytea NOT NULL,
+    created_at timestamp with time zone NOT NULL DEFAULT pg_catalog.statement_timestamp(),
+    outcome text NOT NULL,
+    objective text NOT NULL,
+    rows bigint NOT NULL,
+    features integer NOT NULL,
+    trees integer NOT NULL,
+    metric text,
+    score double precision,
+    device text,
+    read_seconds double precision,
+    boost_seconds double precision,
+    seconds double precision,
+    source text,
+    target text,
+    options jsonb,
+    PRIMARY KEY (name, version)
+);
+
+-- Models hardly compress, and trying takes longer than training them.
+ALTER TABLE @extschema@.gbm_versions ALTER model SET STORAGE EXTERNAL;
+
+SELECT pg_catalog.pg_extension_config_dump('@extschema@.gbm_registry', '');
+SELECT pg_catalog.pg_extension_config_dump('@extschema@.gbm_versions', '');
+
+CREATE VIEW gbm_models WITH (security_barrier) AS
+SELECT v.name, v.version, COALESCE(v.version OPERATOR(pg_catalog.=) r.live_version, false) AS live,
+       (SELECT a.rolname FROM pg_catalog.pg_roles a WHERE a.oid OPERATOR(pg_catalog.=) r.owner::pg_catalog.oid) AS owner,
+       v.created_at, v.outcome, v.objective, v.rows, v.features, v.trees, v.metric, v.score, v.device,
+       v.read_seconds, v.boost_seconds, v.seconds, pg_catalog.octet_length(v.model)::bigint AS size
+FROM @extschema@.gbm_registry r JOIN @extschema@.gbm_versions v ON v.name OPERATOR(pg_catalog.=) r.name
+WHERE pg_catalog.pg_has_role(r.owner::pg_catalog.oid, 'USAGE');
+
+-- ALTER DEFAULT PRIVILEGES may have opened the tables to other roles as they were created.
+DO $$
+DECLARE
+    entry record;
+BEGIN
+    FOR entry IN
+        SELECT DISTINCT c.oid::pg_catalog.regclass AS relation, a.grantee
+        FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+        WHERE c.oid OPERATOR(pg_catalog.=) ANY (
+                  SELECT pg_catalog.unnest(extconfig) FROM pg_catalog.pg_extension
+                  WHERE extname OPERATOR(pg_catalog.=) 'pg_gbm')
+          AND a.grantee OPERATOR(pg_catalog.<>) c.relowner
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', entry.relation,
+            CASE WHEN entry.grantee OPERATOR(pg_catalog.=) 0::pg_catalog.oid THEN 'PUBLIC'
+                 ELSE entry.grantee::pg_catalog.regrole::pg_catalog.text END);
+    END LOOP;
+END
+$$;
+GRANT SELECT ON @extschema@.gbm_models TO PUBLIC;
+
+CREATE TYPE gbm_summary AS (
+    name text,
+    version integer,
+    outcome text,
+    objective text,
+    rows bigint,
+    features integer,
+    trees integer,
+    metric text,
+    score double precision,
+    device text,
+    read_seconds double precision,
+    boost_seconds double precision,
+    seconds double precision
+);
+
+-- Training
+
+CREATE FUNCTION gbm_fit(source text, target text, options jsonb DEFAULT '{}') RETURNS bytea
+    AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE FUNCTION gbm_train(name text, source text, target text, options jsonb DEFAULT '{}', promote boolean DEFAULT true)
+    RETURNS @extschema@.gbm_summary AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE FUNCTION gbm_save(name text, model bytea, promote boolean DEFAULT true) RETURNS @extschema@.gbm_summary
+    AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE FUNCTION gbm_model(name text, version integer DEFAULT NULL) RETURNS bytea
+    AS 'MODULE_PATHNAME' LANGUAGE c STABLE PARALLEL SAFE;
+
+CREATE FUNCTION gbm_devices()
+    RETURNS TABLE (device text, name text, memory_bytes bigint, used_bytes bigint, jobs integer)
+    AS 'MODULE_PATHNAME' LANGUAGE c ROWS 2;
+
+-- Functions of a model. Each takes a stored model's name, or the model itself.
+DO $$
+DECLARE
+    model record;
+    signature record;
+BEGIN
+    FOR model IN VALUES ('text', 'STABLE'), ('bytea', 'IMMUTABLE') LOOP
+        -- These read one input. The text form is JSON, for literals and untyped parameters.
+        FOR signature IN
+            SELECT f.*, i.* FROM (VALUES
+                ('gbm_predict', '', 'double precision'),
+                ('gbm_classify', '', 'text'),
+                ('gbm_probabilities', '', 'jsonb'),
+                ('gbm_outputs', ', raw boolean DEFAULT false', 'double precision[]')
+            ) f (name, more, result), (VALUES ('anyelement'), ('text')) i (input)
+        LOOP
+            EXECUTE pg_catalog.format(
+                'CREATE FUNCTION %s(model %s, input %s%s) RETURNS %s AS %L LANGUAGE c %s STRICT PARALLEL SAFE COST 500',
+                signature.name, model.column1, signature.input, signature.more, signature.result, 'MODULE_PATHNAME',
+                model.column2);
+        END LOOP;
+
+        -- These read only the model.
+        FOR signature IN
+            SELECT * FROM (VALUES
+                ('gbm_info', 'jsonb')
+            ) f (name, result)
+        LOOP
+            EXECUTE pg_catalog.format('CREATE FUNCTION %s(model %s) RETURNS %s AS %L LANGUAGE c %s STRICT PARALLEL SAFE',
+                signature.name, model.column1, signature.result, 'MODULE_PATHNAME', model.column2);
+        END LOOP;
+
+        -- These read a source.
+        FOR signature IN
+            SELECT * FROM (VALUES
+                ('gbm_predict_batch', ', key_column text',
+                 'key bigint, prediction double precision, label text, outputs double precision[]'),
+                ('gbm_predict_batch', ', key_column text, key_type anyelement',
+                 'key anyelement, prediction double precision, label text, outputs double precision[]')
+            ) f (name, more, result)
+        LOOP
+            EXECUTE pg_catalog.format('CREATE FUNCTION %s(model %s, source text%s) RETURNS TABLE (%s) AS %L LANGUAGE c',
+                signature.name, model.column1, signature.more, signature.result, 'MODULE_PATHNAME');
+        END LOOP;
+    END LOOP;
+END
+$$;

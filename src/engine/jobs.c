@@ -1,0 +1,175 @@
+/* The engine's side of training and scoring, once a worker has given them a session. */
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "boost/train.h"
+#include "engine/engine.h"
+
+/* A scoring stream's codes on the device. With many features, a block is scored in several parts. */
+#define CODE_BYTES (4 * MIB)
+
+/* What receive returns when the client has closed the connection. */
+#define MESSAGE_CLOSED UINT32_MAX
+
+static void __attribute__((noreturn)) fail_protocol(void)
+{
+    job_check();
+    gbm_fail(SQLSTATE_PROTOCOL, NULL, "the engine received an unexpected message");
+}
+
+static uint32_t receive(int socket, ByteBuffer *body, int *passed)
+{
+    MessageHeader header;
+    body->size = 0;
+    if (!wire_read(socket, &header, sizeof header, passed) ||
+        !wire_read(socket, buffer_extend(body, header.size), header.size, NULL))
+        return MESSAGE_CLOSED;
+    return header.type;
+}
+
+static uint64_t number_in(const ByteBuffer *body)
+{
+    if (body->size != sizeof(uint64_t))
+        fail_protocol();
+    return *BUFFER_ITEMS(body, uint64_t);
+}
+
+static void start_session(Session *session)
+{
+    JobSettings *settings = &session->settings;
+    MessageHeader header;
+    if (!wire_read(session->socket, &header, sizeof header, NULL) || header.type != MESSAGE_START ||
+        header.size < sizeof *settings || !wire_read(session->socket, settings, sizeof *settings, NULL))
+        fail_protocol();
+    session->job.memory_limit = settings->memory_limit;
+    session->job.threads = settings->threads;
+    size_t size = header.size - sizeof *settings;
+    char *bytes = gbm_alloc(size);
+    if (!wire_read(session->socket, bytes, size, NULL))
+        fail_protocol();
+    session->model = model_decode(bytes, size);
+    gbm_free(bytes);
+
+    if (!session->device->is_host)
+        session->device->enter();
+    store_open(&session->store, session->device, settings->gpu_memory_limit, settings->spill_directory,
+               settings->spill_limit);
+}
+
+void serve_training(Session *session)
+{
+    start_session(session);
+    session->intake = intake_create(&session->store, session->model);
+    session_publish(session);
+
+    ByteBuffer body = {0};
+    if (receive(session->socket, &body, NULL) != MESSAGE_FINISH || number_in(&body) != session->intake->rows ||
+        session->intake->rows == 0)
+        fail_protocol();
+    Booster *booster = prepare_training(session->intake, &session->settings.options);
+    session_send(session->socket, MESSAGE_BINNED, NULL, 0);
+    ByteBuffer model = finish_training(booster);
+    session_send(session->socket, MESSAGE_MODEL, model.data, model.size);
+}
+
+void serve_scoring(Session *session)
+{
+    Store *store = &session->store;
+    if (session->device->is_host)
+        fail_protocol(); /* backends score on the CPU themselves */
+    start_session(session);
+    model_validate(session->model);
+    Scorer scorer = scorer_build(session->model);
+    scorer.coder = store_share_coder(store, &scorer.coder);
+    scorer.trees = store_share(store, scorer.trees, scorer.tree_count * sizeof(ScoreTree));
+    scorer.nodes = store_share(store, scorer.nodes, scorer.node_count * sizeof(ScoreNode));
+    scorer.leaves = store_share(store, scorer.leaves, scorer.node_count * sizeof(int64_t));
+    scorer.sets = store_share(store, scorer.sets, scorer.set_words * sizeof(uint32_t));
+    session->scorer = scorer;
+    session_publish(session);
+
+    ByteBuffer body = {0};
+    receive(session->socket, &body, NULL); /* the job lasts until the client leaves */
+}
+
+typedef struct Stream {
+    Session *session;
+    int socket;
+    char *ring;
+    Inlet inlet;        /* when training */
+    char *device_block; /* when scoring, as are the rest */
+    uint32_t *codes, code_rows;
+    int64_t *sums;
+} Stream;
+
+static void score_block(Stream *stream, BlockHeader *block, size_t size)
+{
+    Session *session = stream->session;
+    const Device *device = session->device;
+    if (!stream->device_block) {
+        size_t row_bytes = (session->scorer.coder.feature_count + 1) * sizeof(uint32_t);
+        stream->code_rows = (uint32_t)GBM_CLAMP(CODE_BYTES / row_bytes / 32, 1, 1024) * 32;
+        stream->codes = store_zeros(&session->store, stream->code_rows * row_bytes);
+        stream->device_block = store_require(&session->store, BLOCK_BYTES)->memory;
+        stream->sums = (int64_t *)store_require(&session->store, BLOCK_BYTES)->memory;
+    }
+    size_t sum_bytes = (size_t)block->rows * session->scorer.output_count * sizeof(int64_t);
+    if (sum_bytes > BLOCK_BYTES)
+        fail_protocol();
+    device->upload(stream->device_block, block, size);
+    device->score(&session->scorer, (const BlockHeader *)stream->device_block, block->rows, stream->codes,
+                  stream->code_rows, stream->sums);
+    device->download(block, stream->sums, sum_bytes);
+}
+
+/* A stream that closes early fails nothing: its backend has an error of its own to report, and cancels the job. */
+static void pump_stream(void *argument)
+{
+    Stream *stream = argument;
+    Session *session = stream->session;
+    ByteBuffer body = {0};
+    for (size_t blocks = 0;;) {
+        uint32_t type = receive(stream->socket, &body, NULL);
+        if (type == MESSAGE_BLOCK) {
+            BlockHeader *block = (BlockHeader *)(stream->ring + blocks++ % RING_BLOCKS * BLOCK_BYTES);
+            check_block(session->model, block, number_in(&body));
+            if (session->intake)
+                inlet_add_block(&stream->inlet, block);
+            else
+                score_block(stream, block, number_in(&body));
+            wire_send(stream->socket, MESSAGE_BLOCK_DONE, NULL, 0, -1);
+        } else if (type == MESSAGE_LEVELS && session->intake) {
+            log_append(&session->store, &session->intake->levels, body.data, body.size);
+            buffer_release(&body);
+        } else if (type == MESSAGE_END || type == MESSAGE_CLOSED) {
+            if (session->intake)
+                inlet_close(&stream->inlet);
+            wire_send(stream->socket, MESSAGE_ENDED, NULL, 0, -1);
+            return;
+        } else {
+            fail_protocol();
+        }
+    }
+}
+
+void serve_stream(Session *session, int socket)
+{
+    if (!session->device->is_host)
+        session->device->enter();
+    ByteBuffer body = {0};
+    int memory = -1;
+    struct stat file;
+    Stream stream = {.session = session, .socket = socket, .ring = MAP_FAILED, .inlet.intake = session->intake};
+    uint32_t type = receive(socket, &body, &memory);
+    if (type == MESSAGE_RING && fstat(memory, &file) == 0 && file.st_size == RING_BYTES)
+        stream.ring = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+    close(memory);
+    if (type == MESSAGE_CLOSED)
+        return;
+    if (stream.ring == MAP_FAILED)
+        gbm_fail(SQLSTATE_OUT_OF_MEMORY, NULL, "the engine could not map a stream's memory: %m");
+    job_try(&session->job, pump_stream, &stream);
+    munmap(stream.ring, RING_BYTES);
+    job_pass_on_failure();
+}

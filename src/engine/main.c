@@ -1,0 +1,75 @@
+/* pg_gbm_engine. A backend runs it in the data directory; it binds the socket, detaches the supervisor and returns.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "boost/option_page.h"
+#include "engine/engine.h"
+
+static void __attribute__((noreturn)) give_up(const char *action)
+{
+    fprintf(stderr, "pg_gbm engine: could not %s: %m\n", action);
+    exit(EXIT_FAILURE);
+}
+
+/* The engine's sockets block, so only a signal leads here. */
+void wire_wait(int socket, bool for_writing)
+{
+}
+
+int lock_socket_directory(void)
+{
+    int directory = open(SOCKET_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    while (directory >= 0 && flock(directory, LOCK_EX) != 0 && errno == EINTR)
+        continue;
+    return directory;
+}
+
+/* Returns -1 if a supervisor is listening already. */
+static int bind_listener(void)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET_PATH};
+    int lock = lock_socket_directory(), listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    if (lock < 0 || listener < 0)
+        give_up("open " SOCKET_DIRECTORY);
+    if (connect(listener, (struct sockaddr *)&address, sizeof address) == 0 || errno == EAGAIN)
+        return -1;
+    unlink(SOCKET_PATH);
+    umask(S_IRWXG | S_IRWXO);
+    if (bind(listener, (struct sockaddr *)&address, sizeof address) != 0 || listen(listener, SOMAXCONN) != 0)
+        give_up("listen on " SOCKET_PATH);
+    close(lock);
+    return listener;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2) {
+        fputs("pg_gbm starts this program by itself. With --options it prints the manual's page of options.\n",
+              stderr);
+        return EXIT_FAILURE;
+    }
+    if (strcmp(argv[1], "--options") == 0) {
+        print_option_page();
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[1], BUILD_ID) != 0)
+        return EXIT_OTHER_BUILD;
+    closefrom(POSTMASTER_WATCH_FD + 1);
+    int listener = bind_listener();
+    if (listener < 0)
+        return EXIT_SUCCESS;
+    pid_t supervisor = fork();
+    if (supervisor < 0)
+        give_up("fork");
+    if (supervisor == 0)
+        supervise(listener);
+    return EXIT_SUCCESS;
+}

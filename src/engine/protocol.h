@@ -1,0 +1,88 @@
+/*
+ * How a backend and the engine talk. Both come from the same build, which names the socket, so structs travel as
+ * they are.
+ *
+ * Every connection opens with a bare Hello, which the supervisor reads before it hands the socket to a worker
+ * process. The worker answers WELCOME. A REPORT may come in place of any answer; one of SEVERITY_ERROR is the last
+ * message. Closing a job's connection cancels the job.
+ *
+ *   describe   -> FACTS
+ *   train      START -> STARTED;  (streams come and go)  FINISH -> BINNED, MODEL
+ *   score      START -> STARTED;  (streams come and go)
+ *   stream     RING;  any number of BLOCK -> BLOCK_DONE and of LEVELS;  END -> ENDED
+ */
+#pragma once
+
+#include <limits.h>
+
+#include "boost/options.h"
+#include "boost/report.h"
+#include "build_id.h"
+#include "model/block.h"
+
+/* Relative to the data directory. Crash recovery leaves this folder alone, and base backups skip its contents. */
+#define SOCKET_DIRECTORY "pg_stat_tmp"
+#define SOCKET_PATH SOCKET_DIRECTORY "/pg_gbm-" BUILD_ID ".sock"
+
+/* The engine is started with the build's id as its argument, and this descriptor, which closes with the server. */
+#define POSTMASTER_WATCH_FD 3
+#define EXIT_OTHER_BUILD 3
+
+/* A stream's blocks lie in a memfd. When scoring, a block's sums of leaves overwrite it. */
+#define RING_BLOCKS 3
+#define RING_BYTES (RING_BLOCKS * BLOCK_BYTES)
+
+#define NO_GPU (-1)
+
+typedef enum Request { REQUEST_DESCRIBE, REQUEST_TRAIN, REQUEST_SCORE, REQUEST_STREAM } Request;
+
+/* Names a running job to the streams that join it. */
+typedef struct Ticket {
+    int32_t process;
+    uint32_t job;
+} Ticket;
+
+typedef struct Hello {
+    uint32_t request;
+    int32_t gpu;
+    Ticket ticket;
+    uint32_t idle_seconds;
+    uint32_t cpu_jobs; /* set by the supervisor */
+} Hello;
+
+typedef enum MessageType {
+    MESSAGE_WELCOME,
+    MESSAGE_REPORT,  /* Report */
+    MESSAGE_FACTS,   /* DeviceStatus */
+    MESSAGE_START,   /* JobSettings, then a model: to score with, or just the columns to train on */
+    MESSAGE_STARTED, /* Ticket */
+    MESSAGE_FINISH,  /* uint64_t: the rows that all streams sent */
+    MESSAGE_BINNED,
+    MESSAGE_MODEL, /* its bytes */
+    MESSAGE_RING,  /* carries the memfd */
+    MESSAGE_BLOCK, /* uint64_t: the size of the ring's next block */
+    MESSAGE_BLOCK_DONE,
+    MESSAGE_LEVELS, /* LevelRecords */
+    MESSAGE_END,
+    MESSAGE_ENDED,
+    MESSAGE_HANDOVER, /* Hello; from the supervisor to a worker, carrying the client's socket */
+} MessageType;
+
+typedef struct MessageHeader {
+    uint32_t type, size;
+} MessageHeader;
+
+typedef struct JobSettings {
+    uint64_t memory_limit, gpu_memory_limit, spill_limit;
+    int32_t threads;
+    char spill_directory[1024];
+    Options options;
+} JobSettings;
+
+/* Each returns false when the other side has gone. `passed` is a descriptor that travels along, or -1. */
+bool wire_write(int socket, const void *data, size_t size, int passed);
+bool wire_read(int socket, void *data, size_t size, int *passed);
+bool wire_send(int socket, MessageType type, const void *data, size_t size, int passed);
+
+/* Each program supplies this. It returns when a socket that would block may be ready. */
+void wire_wait(int socket, bool for_writing);

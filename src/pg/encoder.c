@@ -1,0 +1,207 @@
+#include "pg/encoder.h"
+
+#include "utils/builtins.h"
+
+#include "model/bounds.h"
+#include "pg/source.h"
+
+static void lay_out_row(Encoder *encoder)
+{
+    const Model *model = encoder->model;
+    uint64 stride = ROW_SPAN_WORD;
+    for (uint32 c = 0; c < model->column_count; c++)
+        if (column_is_sparse(&model->columns[c]))
+            stride = ROW_SPAN_WORD + 2;
+    for (uint32 c = 0; c < model->column_count; c++) {
+        const ColumnReader *reader = &encoder->readers[c];
+        Slot *slot = &encoder->slots[c];
+        slot->word = reader->has_length ? (uint32)stride : 0;
+        stride += column_is_sparse(reader->column) ? 0 : (uint64)slot->length * reader->words;
+        if (stride * sizeof(uint32) > BLOCK_BYTES)
+            ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("a row's features take more than 1 MB"),
+                    errhint("Exclude some of the arrays."));
+    }
+    encoder->stride = (uint32)stride;
+    encoder->words = MemoryContextAllocZero(encoder->context, stride * sizeof(uint32));
+}
+
+static void init_reader(Encoder *encoder, uint32 c, TupleDesc row_type, int position)
+{
+    const Column *column = &encoder->model->columns[c];
+    ColumnReader *reader = &encoder->readers[c];
+    *reader = (ColumnReader){.column = column,
+                             .number = c,
+                             .name = from_utf8(column->name),
+                             .position = position,
+                             .words = domain_words(column->domain),
+                             .salt = hash_text(0, column->name, strlen(column->name))};
+    SqlType type = {.kind = TYPE_NUMERIC};
+    if (position != NOT_READ) {
+        Oid given = TupleDescAttr(row_type, position)->atttypid;
+        type = sql_type(given);
+        if (!type_suits_column(&type, column))
+            ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+                    errmsg("column \"%s\" has type %s, and the model was trained on %s", reader->name,
+                           format_type_be(given), from_utf8(column->type_name)),
+                    errhint("Cast the column to the type that it was trained on."));
+    }
+    reader_init(&reader->value, &type, column, encoder->model->missing);
+
+    bool has_elements = column->shape == SHAPE_ARRAY || column->shape == SHAPE_SPARSE_VECTOR;
+    bool is_read = encoder->dictionary || column_is_feature(column);
+    reader->has_length = is_read && (column->shape == SHAPE_SCALAR || (has_elements && !encoder->dictionary));
+    encoder->unknown_lengths += has_elements && encoder->dictionary;
+    encoder->slots[c].length = reader->has_length ? column->length : 0;
+}
+
+Encoder *encoder_create(const Model *model, TupleDesc row_type, const int *positions, Dictionary *dictionary)
+{
+    Encoder *encoder = palloc(sizeof *encoder);
+    *encoder = (Encoder){.model = model,
+                         .context = CurrentMemoryContext,
+                         .dictionary = dictionary,
+                         .readers = GBM_NEW(ColumnReader, model->column_count),
+                         .slots = GBM_NEW(Slot, model->column_count)};
+    for (uint32 c = 0; c < model->column_count; c++)
+        init_reader(encoder, c, row_type, row_type ? positions[c] : NOT_READ);
+    lay_out_row(encoder);
+    return encoder;
+}
+
+int *match_columns(const Model *model, TupleDesc row_type)
+{
+    int *positions = GBM_NEW(int, model->column_count);
+    bool has_any = false;
+    for (int pass = 0; pass < 2; pass++)
+        for (uint32 c = 0; c < model->column_count; c++) {
+            const Column *column = &model->columns[c];
+            const char *name = from_utf8(column->name);
+            if (pass == 0) {
+                positions[c] = column_is_feature(column) ? find_column(row_type, name) : NOT_READ;
+                has_any |= positions[c] != NOT_READ;
+            } else if (positions[c] == NOT_READ && column_is_feature(column) &&
+                       !(has_any && column_is_sparse(column))) {
+                require_column(row_type, name, "the model");
+            }
+        }
+    return positions;
+}
+
+bool encoder_learn_lengths(Encoder *encoder, const Datum *values, const bool *nulls)
+{
+    uint32 unknown = encoder->unknown_lengths;
+    for (ColumnReader *reader = encoder->readers; reader < encoder->readers + encoder->model->column_count;
+         reader++) {
+        Shape shape = reader->column->shape;
+        if (reader->has_length || (shape != SHAPE_ARRAY && shape != SHAPE_SPARSE_VECTOR) || nulls[reader->position])
+            continue;
+        uint32 length = element_count(&reader->value.type, values[reader->position]);
+        if (shape == SHAPE_ARRAY && length > MAX_ARRAY_LENGTH)
+            ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                    errmsg("column \"%s\" holds an array of %u elements, and the limit is %d", reader->name, length,
+                           MAX_ARRAY_LENGTH),
+                    errhint("If most elements are zero, use sparsevec or a jsonb object."));
+        encoder->slots[reader->number].length = length;
+        reader->has_length = true;
+        encoder->unknown_lengths--;
+    }
+    if (unknown == encoder->unknown_lengths)
+        return false;
+    lay_out_row(encoder);
+    return true;
+}
+
+void check_length(const Encoder *encoder, const ColumnReader *reader, uint32 length)
+{
+    uint32 expected = encoder->slots[reader->number].length;
+    if (length == expected)
+        return;
+    if (encoder->dictionary)
+        gbm_fail(SQLSTATE_ARRAY_LENGTH, UNEQUAL_LENGTHS_HINT, UNEQUAL_LENGTHS_MESSAGE, reader->column->name,
+                 Min(length, expected), Max(length, expected));
+    ereport(
+        ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+        errmsg("column \"%s\" has %u elements, and the model was trained on %u", reader->name, length, expected),
+        errhint("An element that is missing is written as NULL."));
+}
+
+static void count_level(Encoder *encoder, ColumnReader *reader, Datum value, Key key)
+{
+    ValueReader *values = &reader->value;
+    uint64 tag =
+        level_tag(reader->number, key, has_spelling_variants(values) ? spelling_variant(values, value) : 0);
+    Tally *tally = dictionary_find(encoder->dictionary, tag);
+    if (tally->tag) {
+        tally->rows++;
+        return;
+    }
+    /* Classes follow their type's order. Categories follow their bytes, so that an enum and text train alike. */
+    double order = reader->column->role == ROLE_TARGET ? value_order(values, value, key) : 0;
+    dictionary_add(encoder->dictionary, tag, reader->number, key, order, value_spelling(values, value));
+    reader->levels++;
+}
+
+void encoder_begin_row(Encoder *encoder)
+{
+    encoder->entries.size = 0;
+    encoder->hash = 0;
+    if (encoder->dictionary)
+        encoder->dictionary->row++;
+}
+
+RawRow encoder_end_row(Encoder *encoder)
+{
+    store_key(encoder->words + ROW_HASH_WORD, 2, hash_mix(encoder->hash));
+    return (RawRow){encoder->slots, encoder->words, BUFFER_ITEMS(&encoder->entries, Entry),
+                    (uint32)BUFFER_COUNT(&encoder->entries, Entry)};
+}
+
+RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls)
+{
+    encoder_begin_row(encoder);
+    const bool is_training = encoder->dictionary != NULL;
+    uint32 *const words = encoder->words;
+    const Slot *slot = encoder->slots;
+    uint64 hash = 0;
+    for (ColumnReader *reader = encoder->readers, *end = reader + encoder->model->column_count; reader < end;
+         reader++, slot++) {
+        if (reader->position == NOT_READ)
+            continue;
+        Datum value = values[reader->position];
+        bool is_null = nulls[reader->position];
+        if (likely(reader->column->shape == SHAPE_SCALAR)) {
+            Key key = is_null ? KEY_MISSING : read_key(&reader->value, value);
+            store_key(words + slot->word, reader->words, key);
+            if (is_training && key != KEY_MISSING) {
+                hash += hash_mix(key + reader->salt);
+                if (reader->value.is_categorical)
+                    count_level(encoder, reader, value, key);
+            }
+        } else if (reader->column->shape != SHAPE_ARRAY) {
+            encode_sparse(encoder, reader, value, is_null);
+        } else if (is_null) {
+            memset(words + slot->word, 0, (size_t)slot->length * reader->words * sizeof *words);
+        } else {
+            encode_array(encoder, reader, value);
+        }
+    }
+    encoder->hash += hash;
+    return encoder_end_row(encoder);
+}
+
+void encoder_begin_block(const Encoder *encoder, BlockWriter *writer, void *memory)
+{
+    block_begin(writer, memory, encoder->model->column_count, encoder->slots, encoder->stride);
+}
+
+bool encoder_append(const Encoder *encoder, BlockWriter *writer, const RawRow *row)
+{
+    MemoryContext caller = MemoryContextSwitchTo(encoder->context);
+    bool fits = block_append(writer, row);
+    MemoryContextSwitchTo(caller);
+    if (!fits && writer->block->rows == 0)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("a row's features take more than 1 MB"),
+                errdetail("It has %u sparse values, of 16 bytes each.", row->entry_count),
+                errhint("Exclude the column that holds them, or select fewer of its keys."));
+    return fits;
+}

@@ -1,0 +1,200 @@
+#include "pg/engine_client.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "commands/tablespace.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "storage/latch.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "pg/engine_launch.h"
+
+/* A connection can reach a process just as it leaves. */
+#define CONNECT_ATTEMPTS 5
+
+void wire_wait(int socket, bool for_writing)
+{
+    int events = WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (for_writing ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE);
+    CHECK_FOR_INTERRUPTS();
+    if (WaitLatchOrSocket(MyLatch, events, socket, -1, PG_WAIT_EXTENSION) & WL_LATCH_SET)
+        ResetLatch(MyLatch);
+    CHECK_FOR_INTERRUPTS();
+}
+
+static void __attribute__((noreturn)) fail_engine_gone(void)
+{
+    CHECK_FOR_INTERRUPTS();
+    ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION), errmsg("the pg_gbm engine stopped unexpectedly"),
+            errdetail("Nothing was stored, and the database is unharmed."),
+            errhint("Run the statement again: the engine restarts by itself. The server log may give the cause."));
+}
+
+void engine_close(EngineLink *link)
+{
+    if (link->socket >= 0) {
+        close(link->socket);
+        ReleaseExternalFD();
+    }
+    if (link->ring)
+        munmap(link->ring, RING_BYTES);
+    link->socket = -1;
+    link->ring = NULL;
+}
+
+static void close_on_reset(void *link)
+{
+    engine_close(link);
+}
+
+JobMemory job_memory_begin(void)
+{
+    MemoryContext own = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm job", ALLOCSET_DEFAULT_SIZES);
+    return (JobMemory){MemoryContextSwitchTo(own), own};
+}
+
+void job_memory_end(JobMemory memory)
+{
+    MemoryContextSwitchTo(memory.caller);
+    MemoryContextDelete(memory.own);
+}
+
+/* Returns false if nothing listens. */
+static bool open_socket(EngineLink *link)
+{
+    ReserveExternalFD();
+    link->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (link->socket < 0) {
+        ReleaseExternalFD();
+        ereport(ERROR, errcode_for_socket_access(), errmsg("could not create a socket: %m"));
+    }
+    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET_PATH};
+    while (connect(link->socket, (struct sockaddr *)&address, sizeof address) != 0) {
+        if (errno != EAGAIN && errno != EINTR)
+            return false;
+        pg_usleep(1000); /* the backlog is full */
+        CHECK_FOR_INTERRUPTS();
+    }
+    return true;
+}
+
+EngineLink *engine_connect(Hello hello)
+{
+    EngineLink *link = palloc0(sizeof *link);
+    *link = (EngineLink){.socket = -1, .on_reset = {.func = close_on_reset, .arg = link}};
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, &link->on_reset);
+    hello.idle_seconds = (uint32)gbm_idle_timeout;
+    for (int attempt = 0; attempt < CONNECT_ATTEMPTS; attempt++) {
+        MessageHeader welcome;
+        bool is_listening = open_socket(link);
+        if (is_listening && wire_write(link->socket, &hello, sizeof hello, -1) &&
+            wire_read(link->socket, &welcome, sizeof welcome, NULL))
+            return link;
+        engine_close(link);
+        if (hello.request == REQUEST_STREAM)
+            break;
+        if (is_listening)
+            pg_usleep(1000L << 2 * attempt);
+        else
+            engine_launch();
+    }
+    fail_engine_gone();
+}
+
+static bool receive_message(EngineLink *link, MessageType type, ByteBuffer *body, bool forgives_no_device)
+{
+    for (;;) {
+        MessageHeader header;
+        body->size = 0;
+        if (!wire_read(link->socket, &header, sizeof header, NULL) ||
+            !wire_read(link->socket, buffer_extend(body, header.size), header.size, NULL))
+            fail_engine_gone();
+        if (header.type == type)
+            return true;
+        if (header.type != MESSAGE_REPORT)
+            continue; /* an answer that was overtaken by a failure */
+        const Report *report = BUFFER_ITEMS(body, Report);
+        if (forgives_no_device && strcmp(report->sqlstate, SQLSTATE_NO_DEVICE) == 0)
+            return false;
+        if (report->severity != SEVERITY_NOTICE || !link->hides_notices)
+            raise_report(report);
+    }
+}
+
+ByteBuffer engine_receive(EngineLink *link, MessageType type)
+{
+    ByteBuffer body = {0};
+    receive_message(link, type, &body, false);
+    return body;
+}
+
+bool engine_try_receive(EngineLink *link, MessageType type, ByteBuffer *body)
+{
+    return receive_message(link, type, body, true);
+}
+
+void engine_send(EngineLink *link, MessageType type, const void *data, size_t size, int passed)
+{
+    /* The engine gives its reason before it closes a connection, and no second WELCOME ever comes. */
+    if (!wire_send(link->socket, type, data, size, passed))
+        engine_receive(link, MESSAGE_WELCOME);
+}
+
+JobSettings job_settings(int64 n_jobs)
+{
+    int threads = gbm_thread_limit();
+    JobSettings settings = {
+        .memory_limit = (uint64)gbm_memory_limit * KIB,
+        .gpu_memory_limit = (uint64)gbm_gpu_memory_limit * KIB,
+        .spill_limit = temp_file_limit < 0 ? UINT64_MAX : (uint64)temp_file_limit * KIB,
+        .threads = n_jobs > 0 ? (int)Min(n_jobs, threads) : threads,
+    };
+    StaticAssertStmt(sizeof settings.spill_directory >= MAXPGPATH, "a path must fit");
+    PrepareTempTablespaces();
+    Oid tablespace = GetNextTempTableSpace();
+    TempTablespacePath(settings.spill_directory, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
+    return settings;
+}
+
+static bool start_job(Request request, bool forgives_no_device, const JobSettings *settings,
+                      const ByteBuffer *model, EngineJob *job)
+{
+    job->link = engine_connect((Hello){.request = request, .gpu = job->gpu});
+    job->link->hides_notices = settings->options.verbosity <= 0;
+    /* If a write fails, the engine's reason is waiting to be read. */
+    MessageHeader header = {MESSAGE_START, (uint32)(sizeof *settings + model->size)};
+    if (wire_write(job->link->socket, &header, sizeof header, -1) &&
+        wire_write(job->link->socket, settings, sizeof *settings, -1))
+        wire_write(job->link->socket, model->data, model->size, -1);
+    ByteBuffer ticket = {0};
+    if (!receive_message(job->link, MESSAGE_STARTED, &ticket, forgives_no_device)) {
+        engine_close(job->link);
+        return false;
+    }
+    job->ticket = *BUFFER_ITEMS(&ticket, Ticket);
+    return true;
+}
+
+bool engine_start_on_gpu(Request request, DeviceChoice choice, const JobSettings *settings, const ByteBuffer *model,
+                         EngineJob *job)
+{
+    job->gpu = choice.gpu;
+    return start_job(request, choice.kind == DEVICE_AUTO, settings, model, job);
+}
+
+EngineJob engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model)
+{
+    EngineJob job = {.gpu = NO_GPU};
+    start_job(request, false, settings, model, &job);
+    return job;
+}
+
+char *device_name(int gpu)
+{
+    return gpu == NO_GPU ? pstrdup("cpu") : psprintf("cuda:%d", gpu);
+}

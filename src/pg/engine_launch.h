@@ -1,0 +1,4 @@
+#pragma once
+
+/* Returns once a supervisor is listening, whether this call started it or another did. */
+void engine_launch(void);

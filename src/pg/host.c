@@ -1,0 +1,49 @@
+/* What model/host.h asks for, in a backend. */
+#include "pg/module.h"
+
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+
+#include "pg/engine_client.h"
+
+void *gbm_alloc(size_t size)
+{
+    return palloc_extended(size, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+}
+
+void gbm_free(void *memory)
+{
+    pfree(memory);
+}
+
+char *to_utf8(const char *text)
+{
+    return pg_server_to_any(text, (int)strlen(text), PG_UTF8);
+}
+
+char *from_utf8(const char *text)
+{
+    return pg_any_to_server(text, (int)strlen(text), PG_UTF8);
+}
+
+void raise_report(const Report *report)
+{
+    /* A long message may have been cut inside a character. */
+    int length = pg_encoding_verifymbstr(PG_UTF8, report->message, (int)strlen(report->message));
+    const char *code = report->sqlstate, *message = from_utf8(pnstrdup(report->message, length));
+    int level = report->severity == SEVERITY_ERROR     ? ERROR
+                : report->severity == SEVERITY_WARNING ? WARNING
+                                                       : NOTICE;
+    ereport(level, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
+            errmsg_internal("%s", message), report->hint[0] ? errhint("%s", report->hint) : 0);
+}
+
+void gbm_fail(const char *sqlstate, const char *hint, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    Report report = make_report(SEVERITY_ERROR, sqlstate, hint, format, values);
+    va_end(values);
+    raise_report(&report);
+    pg_unreachable();
+}

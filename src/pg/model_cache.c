@@ -1,0 +1,208 @@
+#include "pg/model_cache.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/primnodes.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "pg/model_bytes.h"
+#include "pg/registry.h"
+
+/* The latest model stays, however large. */
+#define CACHE_BYTES (256 * MIB)
+#define CACHE_MODELS 256
+
+/* Two equal views see the same rows of the registry, with the same rights. */
+typedef struct View {
+    TransactionId xmin, xmax;
+    uint32 running, running_children;
+    CommandId command;
+    SubTransactionId subtransaction;
+    Oid user;
+} View;
+
+/* What one call in a query remembers of its last model. */
+typedef struct CallSite {
+    bool takes_name, is_constant;
+    LoadedModel *loaded;
+    uint64 generation;
+    text *name;
+    View view;
+} CallSite;
+
+static dlist_head cache = DLIST_STATIC_INIT(cache); /* the most recently used first */
+static uint64 generation = 1;                       /* changes when what call sites remember may be stale */
+static bool are_bindings_stale;
+
+LoadedModel *model_load(const bytea *sealed)
+{
+    LoadedModel *loaded = palloc0(sizeof *loaded);
+    Model *model = loaded->model = model_open(sealed);
+    loaded->context = CurrentMemoryContext;
+    loaded->scorer = scorer_build(model);
+    loaded->codes = scorer_new_codes(&loaded->scorer);
+    loaded->sums = GBM_NEW(int64, model->output_count * CODER_BATCH);
+    loaded->outputs = GBM_NEW(double, model->output_count);
+    loaded->labels = GBM_NEW(text *, model->class_count);
+    return loaded;
+}
+
+const text *class_label(LoadedModel *loaded, uint32 number)
+{
+    if (!loaded->labels[number]) {
+        MemoryContext caller = MemoryContextSwitchTo(loaded->context);
+        loaded->labels[number] = cstring_to_text(from_utf8(loaded->model->classes[number]));
+        MemoryContextSwitchTo(caller);
+    }
+    return loaded->labels[number];
+}
+
+ArrayType *new_output_array(const Model *model)
+{
+    return construct_array(GBM_NEW(Datum, model->output_count), (int)model->output_count, FLOAT8OID, sizeof(float8),
+                           true, TYPALIGN_DOUBLE);
+}
+
+static void evict_least_used(void)
+{
+    size_t bytes = 0, count = 0;
+    dlist_mutable_iter iterator;
+    dlist_foreach_modify (iterator, &cache) {
+        LoadedModel *loaded = dlist_container(LoadedModel, recency, iterator.cur);
+        bytes += MemoryContextMemAllocated(loaded->context, true);
+        if (count++ > 0 && (bytes > CACHE_BYTES || count > CACHE_MODELS)) {
+            dlist_delete(iterator.cur);
+            MemoryContextDelete(loaded->context);
+            generation++;
+        }
+    }
+}
+
+static bool is_same_datum(const struct varlena *a, const struct varlena *b)
+{
+    return VARSIZE_ANY(a) == VARSIZE_ANY(b) && memcmp(a, b, VARSIZE_ANY(a)) == 0;
+}
+
+static LoadedModel *find_or_load(Datum value)
+{
+    struct varlena *identity = (struct varlena *)DatumGetPointer(value);
+    if (VARATT_IS_EXTERNAL(identity) && !VARATT_IS_EXTERNAL_ONDISK(identity))
+        identity = pg_detoast_datum(identity); /* a pointer into memory says nothing about what is there */
+    dlist_iter iterator;
+    dlist_foreach (iterator, &cache) {
+        LoadedModel *loaded = dlist_container(LoadedModel, recency, iterator.cur);
+        if (is_same_datum(loaded->identity, identity)) {
+            dlist_move_head(&cache, iterator.cur);
+            return loaded;
+        }
+    }
+
+    /* The context joins the cache only once the model has loaded, so that an error frees it. */
+    const bytea *sealed = pg_detoast_datum_packed(identity);
+    MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm model", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(context);
+    LoadedModel *loaded = model_load(sealed);
+    loaded->identity = (struct varlena *)DatumGetPointer(datumCopy(PointerGetDatum(identity), false, -1));
+    MemoryContextSwitchTo(caller);
+    MemoryContextSetParent(context, TopMemoryContext);
+    dlist_push_head(&cache, &loaded->recency);
+    evict_least_used();
+    return loaded;
+}
+
+static void forget_rights(Datum unused, int cache_id, uint32 hash)
+{
+    generation++;
+}
+
+/* An enum's labels can be renamed, and bindings remember them. */
+static void forget_labels(Datum unused, int cache_id, uint32 hash)
+{
+    are_bindings_stale = true;
+}
+
+static void drop_stale_bindings(void)
+{
+    dlist_iter iterator;
+    dlist_foreach (iterator, &cache) {
+        LoadedModel *loaded = dlist_container(LoadedModel, recency, iterator.cur);
+        loaded->bindings = NIL;
+        MemoryContextDeleteChildren(loaded->context);
+    }
+    are_bindings_stale = false;
+}
+
+static bool takes_name(FunctionCallInfo fcinfo)
+{
+    Oid *types;
+    int count;
+    get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
+    return types[0] == TEXTOID;
+}
+
+static CallSite *new_call_site(FunctionCallInfo fcinfo)
+{
+    static bool is_listening;
+    if (!is_listening) {
+        CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, forget_rights, (Datum)0);
+        CacheRegisterSyscacheCallback(AUTHOID, forget_rights, (Datum)0);
+        CacheRegisterSyscacheCallback(ENUMOID, forget_labels, (Datum)0);
+        is_listening = true;
+    }
+    CallSite *site = MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof *site);
+    const Node *call = fcinfo->flinfo->fn_expr;
+    site->takes_name = takes_name(fcinfo);
+    site->is_constant = call && IsA(call, FuncExpr) && IsA(linitial(((const FuncExpr *)call)->args), Const);
+    return site;
+}
+
+static View current_view(void)
+{
+    Snapshot snapshot = GetActiveSnapshot();
+    return (View){snapshot->xmin,   snapshot->xmax,
+                  snapshot->xcnt,   (uint32)snapshot->subxcnt,
+                  snapshot->curcid, GetCurrentSubTransactionId(),
+                  GetUserId()};
+}
+
+LoadedModel *cached_model_argument(FunctionCallInfo fcinfo)
+{
+    if (!fcinfo->flinfo->fn_extra)
+        fcinfo->flinfo->fn_extra = new_call_site(fcinfo);
+    if (are_bindings_stale)
+        drop_stale_bindings();
+    CallSite *site = fcinfo->flinfo->fn_extra;
+    bool remembers = site->generation == generation;
+    if (!site->takes_name) {
+        if (!remembers || !site->is_constant)
+            site->loaded = find_or_load(PG_GETARG_DATUM(0));
+        site->generation = generation;
+        return site->loaded;
+    }
+
+    const text *name = PG_GETARG_TEXT_PP(0);
+    View view = current_view();
+    if (remembers && memcmp(&view, &site->view, sizeof view) == 0 && is_same_datum(name, site->name))
+        return site->loaded;
+    site->generation = 0;
+    site->loaded = find_or_load(registry_fetch(fcinfo, name, LIVE_VERSION));
+    if (site->name)
+        pfree(site->name);
+    site->name = memcpy(MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, VARSIZE_ANY(name)), name, VARSIZE_ANY(name));
+    site->view = view;
+    site->generation = generation;
+    return site->loaded;
+}
+
+bytea *model_argument(FunctionCallInfo fcinfo)
+{
+    return DatumGetByteaPP(takes_name(fcinfo) ? registry_fetch(fcinfo, PG_GETARG_TEXT_PP(0), LIVE_VERSION)
+                                              : PG_GETARG_DATUM(0));
+}

@@ -1,0 +1,87 @@
+#include "pg/module.h"
+
+#include <limits.h>
+#include <sched.h>
+
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+
+#include "pg/scan.h"
+
+PG_MODULE_MAGIC;
+
+void _PG_init(void);
+
+int gbm_device = DEVICE_AUTO;
+int gbm_memory_limit = 2 * 1024 * 1024;
+int gbm_gpu_memory_limit = 0;
+int gbm_idle_timeout = 300;
+static int gbm_max_threads = 0;
+
+static const struct config_enum_entry DEVICE_NAMES[] = {
+    {"auto", DEVICE_AUTO, false}, {"cpu", DEVICE_CPU, false}, {"cuda", DEVICE_CUDA, false}, {NULL, 0, false}};
+
+void _PG_init(void)
+{
+    DefineCustomEnumVariable("gbm.device", "The device that trains and scores batches.", NULL, &gbm_device,
+                             gbm_device, DEVICE_NAMES, PGC_USERSET, 0, NULL, NULL, NULL);
+    DefineCustomIntVariable("gbm.max_threads", "The most threads, and scanning processes, of one job.",
+                            "0 means as many as there are CPUs.", &gbm_max_threads, gbm_max_threads, 0, 1024,
+                            PGC_SUSET, 0, NULL, NULL, NULL);
+    DefineCustomIntVariable("gbm.memory_limit", "The host memory of one job.", "The rest goes to temporary files.",
+                            &gbm_memory_limit, gbm_memory_limit, 32 * 1024, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB,
+                            NULL, NULL, NULL);
+    DefineCustomIntVariable("gbm.gpu_memory_limit", "The GPU memory of one job.",
+                            "0 means most of what is free. Larger data passes through the GPU in pages.",
+                            &gbm_gpu_memory_limit, gbm_gpu_memory_limit, 0, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB,
+                            NULL, NULL, NULL);
+    DefineCustomIntVariable("gbm.idle_timeout", "How long the idle engine keeps its processes and GPU contexts.",
+                            NULL, &gbm_idle_timeout, gbm_idle_timeout, 1, INT_MAX, PGC_SUSET, GUC_UNIT_S, NULL,
+                            NULL, NULL);
+    MarkGUCPrefixReserved("gbm");
+    scan_install();
+}
+
+/* Reads up to two numbers from a file, and returns how many there were. */
+static int read_numbers(const char *path, double *first, double *second)
+{
+    FILE *file = AllocateFile(path, "r");
+    if (!file)
+        return 0;
+    int count = fscanf(file, "%lf %lf", first, second); // NOLINT(cert-err34-c): the kernel writes these
+    FreeFile(file);
+    return count;
+}
+
+/* A container's CPU quota, under either version of cgroups. */
+static int cpu_quota(void)
+{
+    double quota = 0, period = 0, unused;
+    if (read_numbers("/sys/fs/cgroup/cpu.max", &quota, &period) < 2) {
+        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, &unused);
+        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, &unused);
+    }
+    return quota > 0 && period > 0 ? (int)Max(quota / period, 1) : INT_MAX;
+}
+
+int gbm_thread_limit(void)
+{
+    cpu_set_t allowed;
+    int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, quota = cpu_quota();
+    cpus = Min(cpus, quota);
+    return gbm_max_threads ? Min(gbm_max_threads, cpus) : cpus;
+}
+
+void require_argument(FunctionCallInfo fcinfo, int number, const char *name)
+{
+    if (PG_ARGISNULL(number))
+        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("argument \"%s\" must not be NULL", name));
+}
+
+char *required_text_argument(FunctionCallInfo fcinfo, int number, const char *name)
+{
+    require_argument(fcinfo, number, name);
+    return text_to_cstring(PG_GETARG_TEXT_PP(number));
+}

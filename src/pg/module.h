@@ -1,0 +1,28 @@
+/* The library's settings, and what every file of it includes first. */
+#pragma once
+
+#include "postgres.h"
+
+#include "fmgr.h"
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#endif
+
+#include "model/host.h"
+
+typedef enum DeviceKind { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
+
+extern int gbm_device;
+extern int gbm_memory_limit, gbm_gpu_memory_limit; /* kB */
+extern int gbm_idle_timeout;                       /* seconds */
+
+/* gbm.max_threads, or the CPUs that this process may use if those are fewer. */
+int gbm_thread_limit(void);
+
+/* Models and the engine speak UTF-8, whatever the database's encoding. */
+char *to_utf8(const char *text);
+char *from_utf8(const char *text);
+
+/* A NULL argument is an error that names it. */
+void require_argument(FunctionCallInfo fcinfo, int number, const char *name);
+char *required_text_argument(FunctionCallInfo fcinfo, int number, const char *name);

@@ -1,0 +1,159 @@
+/* In each scanning process: gathers rows into blocks, and scores them itself or on the GPU while the scan goes on.
+ */
+#include "pg/scoring_sink.h"
+
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+
+#include "pg/model_cache.h"
+#include "pg/scan.h"
+
+/* Small enough that a message fits the queue to the leader, which may be busy with a block of its own. */
+#define CPU_BLOCK_ROWS 1024
+#define MOST_KEY_BYTES MIB
+
+typedef struct Batch {
+    uint32 rows;
+    ByteBuffer keys;
+} Batch;
+
+typedef struct ScoringSink {
+    ScoringPlan plan;
+    LoadedModel *loaded;
+    Encoder *encoder;
+    int key_position;
+    int16 key_length;
+    bool is_key_by_value;
+    uint32 most_rows;
+    BlockWriter writer;
+    void *cpu_block;
+    Stream stream;
+    Batch batches[RING_BLOCKS]; /* on the GPU's way, in ring order */
+} ScoringSink;
+
+static Batch *current_batch(ScoringSink *sink)
+{
+    return &sink->batches[sink->stream.sent % RING_BLOCKS];
+}
+
+static void begin_block(ScoringSink *sink)
+{
+    current_batch(sink)->keys.size = 0;
+    encoder_begin_block(sink->encoder, &sink->writer,
+                        sink->plan.uses_gpu ? stream_block(&sink->stream) : sink->cpu_block);
+}
+
+static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positions)
+{
+    ScoringSink *sink = palloc0(sizeof *sink);
+    sink->plan = *BUFFER_ITEMS(plan, ScoringPlan);
+    sink->loaded = model_load((const bytea *)(plan->data + sizeof sink->plan + sizeof(int) * sink->plan.columns));
+    const Model *model = sink->loaded->model;
+    const int *selected = (const int *)(plan->data + sizeof sink->plan);
+    int *columns = GBM_NEW(int, model->column_count);
+    for (uint32 c = 0; c < model->column_count; c++)
+        columns[c] = selected[c] == NOT_READ ? NOT_READ : positions[selected[c]];
+    sink->encoder = encoder_create(model, row_type, columns, NULL);
+    sink->key_position = positions[0];
+    get_typlenbyval(sink->plan.key_type, &sink->key_length, &sink->is_key_by_value);
+
+    sink->most_rows = (uint32)(BLOCK_BYTES / sizeof(int64) / model->output_count);
+    if (sink->plan.uses_gpu) {
+        sink->stream = stream_open(sink->plan.ticket);
+    } else {
+        sink->cpu_block = palloc(BLOCK_BYTES);
+        sink->most_rows = Min(sink->most_rows, CPU_BLOCK_ROWS);
+    }
+    begin_block(sink);
+    return sink;
+}
+
+static bytea *make_message(const ScoringSink *sink, const Batch *batch, const int64 *sums)
+{
+    const LoadedModel *loaded = sink->loaded;
+    size_t count = loaded->model->output_count, output_bytes = batch->rows * count * sizeof(double);
+    size_t size = VARHDRSZ + sizeof batch->rows + output_bytes + batch->keys.size;
+    bytea *message = palloc(size);
+    SET_VARSIZE(message, size);
+    memcpy(VARDATA(message), &batch->rows, sizeof batch->rows);
+    double *outputs = (double *)(VARDATA(message) + sizeof batch->rows);
+    for (size_t r = 0; r < batch->rows; r++) {
+        scorer_margins(loaded->model, &loaded->scorer, sums + r * count, outputs + r * count);
+        model_apply_link(loaded->model, outputs + r * count);
+    }
+    memcpy((char *)outputs + output_bytes, batch->keys.data, batch->keys.size);
+    return message;
+}
+
+static bytea *await_message(ScoringSink *sink)
+{
+    const Batch *batch = &sink->batches[sink->stream.answered % RING_BLOCKS];
+    return make_message(sink, batch, stream_await_block(&sink->stream));
+}
+
+static bytea *score_on_cpu(ScoringSink *sink, const Batch *batch)
+{
+    const LoadedModel *loaded = sink->loaded;
+    size_t count = loaded->model->output_count;
+    int64 *sums = palloc(batch->rows * count * sizeof *sums);
+    for (uint32 begin = 0; begin < batch->rows; begin += CODER_BATCH) {
+        CHECK_FOR_INTERRUPTS();
+        scorer_sum_rows(&loaded->scorer, sink->writer.block, (Span){begin, Min(begin + CODER_BATCH, batch->rows)},
+                        loaded->codes, sums + begin * count);
+    }
+    return make_message(sink, batch, sums);
+}
+
+/* Returns the message of this block, of an earlier one, or NULL. */
+static bytea *submit_block(ScoringSink *sink)
+{
+    Batch *batch = current_batch(sink);
+    size_t size = block_finish(&sink->writer);
+    bytea *message;
+    batch->rows = sink->writer.block->rows;
+    if (sink->plan.uses_gpu) {
+        stream_send_block(&sink->stream, size);
+        message = stream_is_full(&sink->stream) ? await_message(sink) : NULL;
+    } else {
+        message = score_on_cpu(sink, batch);
+    }
+    begin_block(sink);
+    return message;
+}
+
+static void keep_key(ScoringSink *sink, Datum key, bool is_null)
+{
+    if (!is_null && sink->key_length == -1)
+        key = PointerGetDatum(PG_DETOAST_DATUM_PACKED(key));
+    MemoryContext caller = MemoryContextSwitchTo(sink->encoder->context);
+    char *at = buffer_extend(&current_batch(sink)->keys,
+                             datumEstimateSpace(key, is_null, sink->is_key_by_value, sink->key_length));
+    MemoryContextSwitchTo(caller);
+    datumSerialize(key, is_null, sink->is_key_by_value, sink->key_length, &at);
+}
+
+static bytea *add_row(void *state, const Datum *values, const bool *nulls)
+{
+    ScoringSink *sink = state;
+    RawRow row = encoder_encode(sink->encoder, values, nulls);
+    bytea *message = NULL;
+    if (sink->writer.block->rows == sink->most_rows || current_batch(sink)->keys.size > MOST_KEY_BYTES ||
+        !encoder_append(sink->encoder, &sink->writer, &row)) {
+        message = submit_block(sink);
+        encoder_append(sink->encoder, &sink->writer, &row);
+    }
+    keep_key(sink, values[sink->key_position], nulls[sink->key_position]);
+    return message;
+}
+
+static bytea *drain(void *state)
+{
+    ScoringSink *sink = state;
+    bytea *message = sink->writer.block->rows ? submit_block(sink) : NULL;
+    if (!message && sink->stream.answered < sink->stream.sent)
+        message = await_message(sink);
+    return message;
+}
+
+const Sink SCORING_SINK = {begin, add_row, drain};
