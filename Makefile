@@ -31,7 +31,7 @@ OBJS = $(LIBRARY_SOURCES:%.c=$(BUILD)/library/%.o)
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 COMMON_FLAGS = -Isrc -I$(BUILD) -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -MMD -MP $(WARNINGS)
 ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -fopenmp -fno-strict-aliasing -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
-LIBRARY_FLAGS = -std=gnu11 $(COMMON_FLAGS) -Wno-declaration-after-statement -Wno-sign-compare -Wno-clobbered \
+LIBRARY_FLAGS = -std=gnu11 $(COMMON_FLAGS) -Wmissing-prototypes -Wno-sign-compare -Wno-clobbered \
 	-fno-semantic-interposition
 SHLIB_LINK = -Wl,-Bsymbolic -lm
 
@@ -50,6 +50,9 @@ endif
 override with_llvm := no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# PostgreSQL's warnings belong to the compiler that built it, which may not be this one.
+override CFLAGS := $(filter-out -W%,$(CFLAGS))
 
 all: $(BUILD)/pg_gbm_engine
 

@@ -62,6 +62,9 @@ FeatureUsage *choose_features(Intake *intake, const ColumnLevels *levels, const 
             job_report(SEVERITY_NOTICE, "To use it anyway, name it in the option \"categorical\".",
                        "column \"%s\" is left out: it is nearly unique (%lu values in %lu rows)", column->name,
                        levels[c].distinct, levels[c].rows);
+        } else if (column_is_feature(column) && column->shape == SHAPE_ARRAY && column->length == 0) {
+            job_report(SEVERITY_NOTICE, NULL, "column \"%s\" is left out: it has no elements", column->name);
+            column->role = ROLE_CANDIDATE;
         } else if (column_is_feature(column)) {
             column->role = ROLE_FEATURE;
             add_column(&list, intake, c, &levels[c]);

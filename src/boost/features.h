@@ -13,7 +13,7 @@ typedef struct FeatureUsage {
     uint64_t *pattern; /* which rows those are; only for features that a bundle might take */
 } FeatureUsage;
 
-/* Sets the model's features, and returns their usage. Nearly unique text columns keep ROLE_CANDIDATE and get none.
+/* Sets the model's features, and returns their usage. Columns that are left out end as ROLE_CANDIDATE.
  */
 FeatureUsage *choose_features(Intake *intake, const ColumnLevels *levels, const Options *options);
 

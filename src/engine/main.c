@@ -60,13 +60,14 @@ int main(int argc, char **argv)
         print_option_page();
         return EXIT_SUCCESS;
     }
-    if (strcmp(argv[1], BUILD_ID) != 0)
+    bool stays = strcmp(argv[1], "--foreground") == 0; /* for profilers and sanitizers */
+    if (!stays && strcmp(argv[1], BUILD_ID) != 0)
         return EXIT_OTHER_BUILD;
     closefrom(POSTMASTER_WATCH_FD + 1);
     int listener = bind_listener();
     if (listener < 0)
         return EXIT_SUCCESS;
-    pid_t supervisor = fork();
+    pid_t supervisor = stays ? 0 : fork();
     if (supervisor < 0)
         give_up("fork");
     if (supervisor == 0)

@@ -1,0 +1,28 @@
+-- Other libraries' names give the same model, and options about running give no other.
+SELECT gbm_fit('SELECT a, y FROM mixed', 'y', '{"n_estimators": 3, "learning_rate": 0.2, "reg_lambda": 2}') =
+       gbm_fit('SELECT a, y FROM mixed', 'y',
+               '{"num_iterations": 3.0, "eta": 0.20, "lambda_l2": 2, "nthread": 1, "objective": "regression", "gamma": null}') AS same;
+
+SELECT jsonb_pretty(gbm_info(gbm_fit('SELECT a, c, w, flag FROM mixed', 'flag', '{"n_estimators": 2, "weight": "w"}')));
+
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"max_dept": 3}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"max_depth": 65}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"max_depth": 2.5}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"learning_rate": 0}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"learning_rate": "fast"}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"eta": 0.1, "learning_rate": 0.2}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"objective": "magic"}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"device": "tpu"}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '{"exclude": [1]}')$$);
+CALL refuse($$SELECT gbm_fit('mixed', 'y', '[1]')$$);
+CALL refuse($$SELECT gbm_fit('mixed', NULL)$$);
+
+-- A GPU that is not there is an error before the scan starts.
+DO $$
+BEGIN
+    PERFORM gbm_fit('SELECT a, 1 / (id - id) AS y FROM mixed', 'y', '{"device": "cuda:99"}');
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    RAISE INFO 'refused';
+END
+$$;
+SELECT device, memory_bytes > 0 AS has_memory FROM gbm_devices() LIMIT 1;
