@@ -15,7 +15,7 @@ const char *const OBJECTIVE_NAMES[] = {
 
 static const char *const GROW_POLICIES[] = {"depthwise", NULL};
 
-#define FIELD(name, aliases, type) .names = #name aliases, .kind = type, .offset = offsetof(Options, name)
+#define FIELD(name, aliases, type) .names = #name aliases, .kind = (type), .offset = offsetof(Options, name)
 #define NUMBER(name, aliases, start, from, to) \
     FIELD(name, aliases, OPTION_NUMBER), .initial = (start), .low = (from), .high = (to)
 #define INTEGER(name, aliases, start, from, to) \

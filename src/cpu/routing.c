@@ -39,7 +39,8 @@ static void route_tile(const Tile *tile)
     if (level.begin == level.end)
         return;
 
-    uint32_t rows[MOST_TILE_ROWS], count = 0, unlisted = listed_step(tile->level) - 1;
+    static _Thread_local uint32_t rows[MOST_TILE_ROWS];
+    uint32_t count = 0, unlisted = listed_step(tile->level) - 1;
     for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
         rows[count] = r;
         count += (nodes[r] >= level.begin) & !(nodes[r] & unlisted);

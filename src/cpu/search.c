@@ -57,10 +57,11 @@ static void search_categories(const Grower *grower, uint32_t output, Search sear
 GBM_VECTORIZED static Sums complete_cells(Sums *restrict cells, const Sums *restrict sibling, uint32_t bins)
 {
     Sums sum = {0, 0};
-    for (uint32_t b = 0; sibling && b < bins; b++)
-        cells[b] = sums_subtract(cells[b], sibling[b]);
-    for (uint32_t b = 0; b < bins; b++)
+    for (uint32_t b = 0; b < bins; b++) {
+        if (sibling)
+            cells[b] = sums_subtract(cells[b], sibling[b]);
         sum = sums_add(sum, cells[b]);
+    }
     return sum;
 }
 

@@ -36,7 +36,7 @@ int lock_socket_directory(void)
 static int bind_listener(void)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET_PATH};
-    int lock = lock_socket_directory(), listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+    int lock = lock_socket_directory(), listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (lock < 0 || listener < 0)
         give_up("open " SOCKET_DIRECTORY);
     if (connect(listener, (struct sockaddr *)&address, sizeof address) == 0 || errno == EAGAIN)
@@ -51,6 +51,8 @@ static int bind_listener(void)
 
 int main(int argc, char **argv)
 {
+    if (argc == 3 && strcmp(argv[1], "--worker") == 0)
+        run_worker(PARENT_FD, (int)strtol(argv[2], NULL, 10));
     if (argc != 2) {
         fputs("pg_gbm starts this program by itself. With --options it prints the manual's page of options.\n",
               stderr);
@@ -63,7 +65,8 @@ int main(int argc, char **argv)
     bool stays = strcmp(argv[1], "--foreground") == 0; /* for profilers and sanitizers */
     if (!stays && strcmp(argv[1], BUILD_ID) != 0)
         return EXIT_OTHER_BUILD;
-    closefrom(POSTMASTER_WATCH_FD + 1);
+    if (!stays)
+        closefrom(PARENT_FD + 1);
     int listener = bind_listener();
     if (listener < 0)
         return EXIT_SUCCESS;

@@ -24,8 +24,11 @@
 #define SOCKET_DIRECTORY "pg_stat_tmp"
 #define SOCKET_PATH SOCKET_DIRECTORY "/pg_gbm-" BUILD_ID ".sock"
 
-/* The engine is started with the build's id as its argument, and this descriptor, which closes with the server. */
-#define POSTMASTER_WATCH_FD 3
+/*
+ * The engine is started with the build's id as its argument, and this descriptor, which closes with the server.
+ * In a worker it is the socket to the supervisor.
+ */
+#define PARENT_FD 3
 #define EXIT_OTHER_BUILD 3
 
 /* A stream's blocks lie in a memfd. When scoring, a block's sums of leaves overwrite it. */

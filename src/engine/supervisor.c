@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -47,14 +46,16 @@ static void remove_peer(int index)
 static int start_worker(int gpu)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
+    char number[16];
+    snprintf(number, sizeof number, "%d", gpu);
     pid_t process = fork();
     if (process == 0) {
-        dup2(ends[1], POSTMASTER_WATCH_FD);
-        closefrom(POSTMASTER_WATCH_FD + 1);
-        signal(SIGTERM, SIG_DFL);
-        run_worker(POSTMASTER_WATCH_FD, gpu);
+        /* This very program, even after an upgrade has replaced its file. Profilers follow an exec, not a fork. */
+        dup2(ends[1], PARENT_FD);
+        execl("/proc/self/exe", "pg_gbm_engine", "--worker", number, NULL);
+        _exit(EXIT_SUCCESS);
     }
     close(ends[1]);
     if (process > 0)
@@ -120,11 +121,10 @@ static void note_signal(int number)
 
 void supervise(int listener)
 {
-    prctl(PR_SET_NAME, "pg_gbm_engine");
     signal(SIGPIPE, SIG_IGN);
     signal(SIGTERM, note_signal);
     signal(SIGCHLD, note_signal); /* interrupts poll */
-    watched[WATCH_POSTMASTER] = (struct pollfd){.fd = POSTMASTER_WATCH_FD, .events = POLLIN};
+    watched[WATCH_POSTMASTER] = (struct pollfd){.fd = PARENT_FD, .events = POLLIN};
     watched[WATCH_LISTENER].fd = listener;
     for (time_t last_client = time(NULL);;) {
         watched[WATCH_LISTENER].events = peer_end < FIRST_PEER + MOST_PEERS ? POLLIN : 0;
@@ -139,7 +139,8 @@ void supervise(int listener)
             remove_peer(i);
         }
         reap_workers(WNOHANG);
-        int client = ready > 0 && watched[WATCH_LISTENER].revents ? accept(listener, NULL, NULL) : -1;
+        int client =
+            ready > 0 && watched[WATCH_LISTENER].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
         if (client >= 0) {
             add_peer(client, 0, NO_GPU);
             last_client = time(NULL);

@@ -51,7 +51,7 @@ static int spawn(char *path, pid_t *process)
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, postmaster_alive_fds[POSTMASTER_FD_WATCH], POSTMASTER_WATCH_FD);
+    posix_spawn_file_actions_adddup2(&actions, postmaster_alive_fds[POSTMASTER_FD_WATCH], PARENT_FD);
     int error = posix_spawn(process, path, &actions, &attributes, arguments, environment);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);

@@ -161,7 +161,7 @@ static const EnumLabel *enum_label(ValueReader *reader, Oid oid)
     const EnumLabel **shortcut = reader->enum_shortcuts ? &reader->enum_shortcuts[oid / 2 % ENUM_SHORTCUTS] : NULL;
     if (shortcut && *shortcut && (*shortcut)->oid == oid)
         return *shortcut;
-    if (!reader->enum_labels) {
+    if (!shortcut) {
         HASHCTL layout = {.keysize = sizeof(Oid), .entrysize = sizeof(EnumLabel), .hcxt = reader->context};
         reader->enum_shortcuts = MemoryContextAllocZero(reader->context, ENUM_SHORTCUTS * sizeof(EnumLabel *));
         reader->enum_labels = hash_create("pg_gbm enum labels", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
