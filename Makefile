@@ -22,7 +22,7 @@ REGRESS = setup $(filter-out setup,$(sort $(basename $(notdir $(wildcard expecte
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 EXTRA_CLEAN = $(BUILD) tmp_check log
 
-MODEL_SOURCES = $(wildcard src/model/*.c) src/boost/options.c src/engine/wire.c
+MODEL_SOURCES = $(wildcard src/model/*.c) src/boost/options.c src/boost/objectives.c src/engine/wire.c
 LIBRARY_SOURCES = $(wildcard src/pg/*.c) $(MODEL_SOURCES)
 ENGINE_SOURCES = $(sort $(wildcard src/engine/*.c src/boost/*.c src/cpu/*.c) $(MODEL_SOURCES))
 OBJS = $(LIBRARY_SOURCES:%.c=$(BUILD)/library/%.o)
@@ -62,7 +62,7 @@ update = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 # Names the engine's socket, so that a library only ever talks to an engine of its own build.
 HASH := \#
 $(BUILD)/build_id.h: FORCE
-	$(call update,$(HASH)define BUILD_ID "$(firstword $(shell (echo $(NVCC); cat src/*/* cuda/*) | cksum))")
+	$(call update,$(HASH)define BUILD_ID "$(firstword $(shell (echo $(NVCC); find src cuda -type f | LC_ALL=C sort | xargs cat) | cksum))")
 $(BUILD)/library.flags: FORCE
 	$(call update,$(VERSION) $(LIBRARY_FLAGS))
 $(BUILD)/cuda.flags: FORCE
@@ -88,6 +88,9 @@ ifeq ($(NVCC),)
 else
 	$(NVCC) -Wno-deprecated-gpu-targets -Xcompiler -fopenmp -o $@ $(ENGINE_OBJECTS) -lm
 endif
+
+$(BUILD)/derivatives: t/derivatives.c src/boost/objectives.c $(wildcard src/*/*.h src/*/*/*.h)
+	$(CC) $(filter-out -MMD -MP,$(ENGINE_FLAGS)) -o $@ $(filter %.c,$^) -lm
 
 install: install-engine
 install-engine: $(BUILD)/pg_gbm_engine installdirs

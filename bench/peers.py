@@ -12,7 +12,7 @@ from shapes import Shape
 class Fit(NamedTuple):
     bin_seconds: float
     boost_seconds: float
-    predict: Callable[[Any], np.ndarray]
+    predict: Callable[..., np.ndarray]
 
 
 def timed(make_data: Callable[[], Any], boost: Callable[[Any], Callable[[Any], np.ndarray]]) -> Fit:
@@ -27,7 +27,7 @@ def fit_xgboost(parameters: dict[str, Any], rounds: int, x: Any, **labels: Any) 
     import xgboost
 
     def make_data() -> Any:
-        if parameters["device"] == "cuda" and isinstance(x, np.ndarray):
+        if parameters["device"] == "cuda" and isinstance(x, np.ndarray) and "label_lower_bound" not in labels:
             import cupy
 
             return xgboost.QuantileDMatrix(cupy.asarray(x), **labels)
@@ -51,22 +51,28 @@ def xgboost_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
     return fit_xgboost(parameters, shape.rounds, x, label=y)
 
 
-def lightgbm_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
+def fit_lightgbm(parameters: dict[str, Any], rounds: int, x: Any, **labels: Any) -> Fit:
+    """With XGBoost's defaults where the two differ."""
     import lightgbm
 
-    parameters: dict[str, Any] = {"device": device, "verbose": -1, "lambda_l2": 1, "min_data_in_leaf": 1}
-    parameters |= {"min_sum_hessian_in_leaf": 1, "max_depth": shape.depth or -1}
+    parameters = {"verbose": -1, "lambda_l2": 1, "min_data_in_leaf": 1, "min_sum_hessian_in_leaf": 1} | parameters
+
+    def boost(data: Any) -> Callable[[Any], np.ndarray]:
+        model = lightgbm.train(parameters, data, rounds)
+        return lambda rows: np.asarray(model.predict(rows))
+
+    return timed(lambda: lightgbm.Dataset(x, params=parameters, **labels).construct(), boost)
+
+
+def lightgbm_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
+    parameters: dict[str, Any] = {"device": device, "max_depth": shape.depth or -1}
     parameters |= {"num_leaves": 2**shape.depth if shape.depth else 255}
     if shape.classes > 2:
         parameters |= {"objective": "multiclass", "num_class": shape.classes}
     elif shape.classes:
         parameters |= {"objective": "binary"}
 
-    def boost(data: Any) -> Callable[[Any], np.ndarray]:
-        model = lightgbm.train(parameters, data, shape.rounds)
-        return lambda rows: np.asarray(model.predict(rows))
-
-    return timed(lambda: lightgbm.Dataset(x, y, params=parameters).construct(), boost)
+    return fit_lightgbm(parameters, shape.rounds, x, label=y)
 
 
 PEERS = {"xgboost": xgboost_on_shape, "lightgbm": lightgbm_on_shape}

@@ -100,6 +100,7 @@ def flights(shape: Shape) -> Data:
 
 SHAPES = {
     "tall": Shape(dense, 10_000_000, 28, 2, 500, 8),
+    "leafwise": Shape(dense, 10_000_000, 28, 2, 200, 0),
     "wide": Shape(dense, 400_000, 2000, 2, 100, 8),
     "classes": Shape(dense, 600_000, 54, 7, 100, 8),
     "small": Shape(dense, 100_000, 20, 0, 500, 6),

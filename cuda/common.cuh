@@ -93,7 +93,7 @@ __device__ inline Sums warp_sum(Sums sums)
 
 void cuda_prepare_histograms();
 
-void cuda_score(const Scorer *scorer, const BlockHeader *block, uint32_t rows, uint32_t *codes, uint32_t code_rows,
+void cuda_score(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, uint32_t code_rows,
                 int64_t *sums);
 void cuda_count_entries(const Binner *binner, const BlockHeader *block, uint32_t rows, uint32_t *total);
 void cuda_bin_rows(const Binner *binner, const BlockHeader *block, Span rows, const Page *page, uint32_t page_row);
@@ -105,4 +105,5 @@ void cuda_clear_histograms(const Grower *grower, Level level);
 void cuda_add_histograms(const Grower *grower, const Page *page, Level level);
 void cuda_split_nodes(const Grower *grower, Level level);
 void cuda_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound);
-void cuda_set_leaf_values(const Grower *grower, uint32_t node_bound);
+void cuda_run_step(Step step, const Work *work, size_t count);
+void cuda_sort(Sorting *sorting, size_t count);

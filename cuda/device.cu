@@ -93,6 +93,11 @@ static void clear(void *memory, size_t size)
     check_cuda(cudaMemsetAsync(memory, 0, size, cudaStreamPerThread), "clear memory");
 }
 
+static void copy(void *memory, const void *from, size_t size)
+{
+    check_cuda(cudaMemcpyAsync(memory, from, size, cudaMemcpyDeviceToDevice, cudaStreamPerThread), "copy memory");
+}
+
 static void *take_staging()
 {
     pthread_mutex_lock(&lock);
@@ -105,7 +110,7 @@ static void *take_staging()
     return staging;
 }
 
-static void copy(void *to, const void *from, size_t size, cudaMemcpyKind kind)
+static void transfer(void *to, const void *from, size_t size, cudaMemcpyKind kind)
 {
     void *staging = take_staging();
     bool is_upload = kind == cudaMemcpyHostToDevice;
@@ -130,17 +135,18 @@ static void copy(void *to, const void *from, size_t size, cudaMemcpyKind kind)
 
 static void upload(void *memory, const void *host, size_t size)
 {
-    copy(memory, host, size, cudaMemcpyHostToDevice);
+    transfer(memory, host, size, cudaMemcpyHostToDevice);
 }
 
 static void download(void *host, const void *memory, size_t size)
 {
-    copy(host, memory, size, cudaMemcpyDeviceToHost);
+    transfer(host, memory, size, cudaMemcpyDeviceToHost);
 }
 
 static const Device CUDA_DEVICE = {
     .is_host = false,
     .describe = describe,
+    .copy = copy,
     .clear = clear,
     .upload = upload,
     .download = download,
@@ -150,6 +156,8 @@ static const Device CUDA_DEVICE = {
     .allocate = allocate,
     .release = release,
     .trim = trim,
+    .run_step = cuda_run_step,
+    .sort = cuda_sort,
     .score = cuda_score,
     .count_entries = cuda_count_entries,
     .bin_rows = cuda_bin_rows,
@@ -161,7 +169,6 @@ static const Device CUDA_DEVICE = {
     .add_histograms = cuda_add_histograms,
     .split_nodes = cuda_split_nodes,
     .sum_leaves = cuda_sum_leaves,
-    .set_leaf_values = cuda_set_leaf_values,
 };
 
 const Device *cuda_open(int ordinal)

@@ -3,25 +3,21 @@
 
 constexpr unsigned THREADS = MAGNITUDES, BLOCKS_PER_MULTIPROCESSOR = 8;
 
-static __global__ void advance_softmax(Grower grower, Page page)
-{
-    uint32_t r = blockIdx.x * THREADS + threadIdx.x;
-    if (r < page.rows)
-        advance_softmax_row(&grower, &page, r);
-}
-
-static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+/* The commonest objectives get a kernel each, which needs far fewer registers than the one for all the others. */
+template <Objective KNOWN>
+static __global__ void __launch_bounds__(THREADS, KNOWN ? BLOCKS_PER_MULTIPROCESSOR : 1)
     take_gradients(Grower grower, Page page)
 {
     __shared__ Magnitudes counts;
-    const uint32_t output = blockIdx.y, m = threadIdx.x;
+    const uint32_t output = blockIdx.y, m = threadIdx.x,
+                   objective = KNOWN ? (uint32_t)KNOWN : grower.loss.objective;
     counts.g[m] = counts.h[m] = 0;
     __syncthreads();
     for (uint32_t r = blockIdx.x * THREADS + threadIdx.x; r < page.rows; r += gridDim.x * THREADS) {
-        if (grower.objective != OBJECTIVE_SOFTMAX)
+        if (objective != OBJECTIVE_SOFTMAX && grower.adds_leaves)
             add_leaf_value(&grower, &page, output, r);
         Gradient gradient =
-            row_gradient(&grower, &page, grower.objective, output, r, page.weights ? page.weights[r] : 1);
+            row_gradient(&grower, &page, objective, output, r, fitted_weight(&grower, &page, output, r));
         page.gradients[output * page.pitch + r] = gradient;
         atomicAdd(&counts.g[magnitude_of(gradient.g)], 1);
         atomicAdd(&counts.h[magnitude_of(gradient.h)], 1);
@@ -42,7 +38,8 @@ static __global__ void plant_trees(Grower grower)
     Magnitudes *all = &grower.magnitudes[output];
     counts.g[m] = all->g[m];
     counts.h[m] = all->h[m];
-    all->g[m] = all->h[m] = 0;
+    if (!grower.keeps_magnitudes)
+        all->g[m] = all->h[m] = 0;
     if (m == 0) {
         first = MAGNITUDES;
         last = 0;
@@ -54,11 +51,10 @@ static __global__ void plant_trees(Grower grower)
     }
     __syncthreads();
     if (m < 2)
-        scales[m] = choose_scale(m ? counts.h : counts.g, (int)first, (int)last, m ? HESSIAN_BITS : GRADIENT_BITS,
-                                 grower.protect_median);
+        scales[m] = tree_scale(&grower, &counts, (int)first, (int)last, m == 1);
     __syncthreads();
     if (m == 0)
-        plant_tree(&grower, output, scales[0], scales[1]);
+        plant_tree(&grower, output, &counts, (int)first, (int)last, scales[0], scales[1]);
 }
 
 static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
@@ -77,10 +73,10 @@ static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     Sums total = {0, 0};
     int64_t squares = 0;
     for (uint32_t r = blockIdx.x * THREADS + threadIdx.x; r < page.rows; r += gridDim.x * THREADS) {
-        uint32_t packed = pack_gradient(page.gradients[output * page.pitch + r], g_scale, h_scale,
-                                        rounding_noise(page.hashes[r], grower.round_salt, output));
+        uint32_t packed = pack_gradient(tree_gradient(&grower, &page, output, r), g_scale, h_scale,
+                                        rounding_noise(page.hashes[r], grower.sampling.tree_salt, output));
         page.packed[output * page.pitch + r] = packed;
-        total = sums_add(total, row_sums(&grower, &page, output, r, packed));
+        total = sums_add(total, root_sums(&grower, &page, output, r, packed));
         squares += (int64_t)packed_square(packed);
     }
     total = warp_sum(total);
@@ -104,9 +100,12 @@ static dim3 row_grid(const Grower *grower, const Page *page)
 
 void cuda_take_gradients(const Grower *grower, const Page *page)
 {
-    if (grower->objective == OBJECTIVE_SOFTMAX)
-        launch(advance_softmax, (unsigned)divide_up(page->rows, THREADS), THREADS, 0, *grower, *page);
-    launch(take_gradients, row_grid(grower, page), THREADS, 0, *grower, *page);
+    uint32_t objective = grower->loss.objective;
+    auto kernel = objective == OBJECTIVE_SQUARED    ? take_gradients<OBJECTIVE_SQUARED>
+                  : objective == OBJECTIVE_LOGISTIC ? take_gradients<OBJECTIVE_LOGISTIC>
+                  : objective == OBJECTIVE_SOFTMAX  ? take_gradients<OBJECTIVE_SOFTMAX>
+                                                    : take_gradients<OBJECTIVE_AUTOMATIC>;
+    launch(kernel, row_grid(grower, page), THREADS, 0, *grower, *page);
 }
 
 void cuda_plant_trees(const Grower *grower)

@@ -21,10 +21,13 @@ struct Stretch {
     const uint32_t *packed;
     Sums *histogram;
     Span positions;
+    Level level;
+    uint32_t shift; /* of hessians */
 
     __device__ Listed at(uint32_t position) const
     {
-        return list ? list[position] : Listed{position, packed[position]};
+        Listed listed = list ? list[position] : Listed{position, packed[position]};
+        return Listed{listed.row, pass_value(level, listed.packed)};
     }
 };
 
@@ -39,7 +42,7 @@ static __device__ __forceinline__ void for_each_stretch(const Grower &grower, co
     const uint32_t output = blockIdx.z, step = listed_step(level);
     const Span batch = level_nodes(&grower, output, level);
     auto span_of = [&](uint32_t node) {
-        return node < batch.end ? list_span(&grower, &page, output, node) : Span{0, 0};
+        return node < batch.end ? list_span(&grower, &page, output, node, true) : Span{0, 0};
     };
     auto cost_of = [&](Span span) { return span.begin < span.end ? span.end - span.begin + node_cost : 0; };
 
@@ -53,7 +56,9 @@ static __device__ __forceinline__ void for_each_stretch(const Grower &grower, co
                        level.depth ? page.lists + output * page.pitch : NULL,
                        page.packed + output * page.pitch,
                        NULL,
-                       {0, 0}};
+                       {0, 0},
+                       level,
+                       hessian_shift(&grower, level)};
     for (uint32_t first = batch.begin, passed = 0; first < batch.end && passed < to; first += WARP * step) {
         Span span = span_of(first + lane_id() * step);
         uint32_t end = passed + warp_scan(cost_of(span)), begin = end - (span.end - span.begin);
@@ -84,12 +89,12 @@ static __device__ __forceinline__ void add_to_table(uint32_t *table, uint32_t ce
 }
 
 /* Even threads carry a cell's gradient and odd ones its hessian, as they lie in the histogram. */
-static __device__ __forceinline__ void flush_cell(const uint32_t *table, uint32_t cell, Sums *sums)
+static __device__ __forceinline__ void flush_cell(const uint32_t *table, uint32_t cell, Sums *sums, uint32_t shift)
 {
     const unsigned is_hessian = threadIdx.x & 1;
     uint32_t value = table[is_hessian * TABLE_CELLS + cell];
     if (value)
-        atomic_add(&sums->g + is_hessian, is_hessian ? (int64_t)value : (int64_t)(int32_t)value);
+        atomic_add(&sums->g + is_hessian, is_hessian ? (int64_t)value << shift : (int64_t)(int32_t)value);
 }
 
 static __device__ __forceinline__ void add_half_row(uint32_t *table, uint4 bins, uint32_t packed)
@@ -114,7 +119,7 @@ static __device__ __forceinline__ void add_row_directly(const Grower &grower, co
     if (columns.begin + lane_id() < columns.end)
         atomic_add(stretch.histogram + grower.storage.columns[columns.begin + lane_id()].first_cell +
                        group_row(&page, blockIdx.y, listed.row)[lane_id()],
-                   row_sums(&grower, &page, stretch.output, listed.row, listed.packed));
+                   row_sums(&grower, &page, stretch.output, listed.row, listed.packed, stretch.shift));
 }
 
 static __device__ __forceinline__ void fill_group_table(const Grower &grower, const Page &page,
@@ -172,7 +177,8 @@ static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
                 const BinColumn stored = grower.storage.columns[columns.begin + column];
                 for (unsigned bin = threadIdx.x / (4 * GROUP_WIDTH) * 2 + threadIdx.x / 2 % 2; bin < stored.bins;
                      bin += bins_per_pass)
-                    flush_cell(table, bin * GROUP_WIDTH + column, stretch.histogram + stored.first_cell + bin);
+                    flush_cell(table, bin * GROUP_WIDTH + column, stretch.histogram + stored.first_cell + bin,
+                               stretch.shift);
             }
             __syncthreads();
         }
@@ -200,11 +206,12 @@ static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
                 if (uses_table && listed.packed != PACKED_OUTLIER)
                     add_to_table(table, bin, listed.packed);
                 else
-                    atomic_add(cells + bin, row_sums(&grower, &page, stretch.output, listed.row, listed.packed));
+                    atomic_add(cells + bin,
+                               row_sums(&grower, &page, stretch.output, listed.row, listed.packed, stretch.shift));
             }
             __syncthreads();
             for (uint32_t bin = threadIdx.x / 2; uses_table && bin < column.bins; bin += THREADS / 2)
-                flush_cell(table, bin, cells + bin);
+                flush_cell(table, bin, cells + bin, stretch.shift);
             __syncthreads();
         }
     });
@@ -219,7 +226,7 @@ static __global__ void __launch_bounds__(THREADS) sum_entries(Grower grower, Pag
              at += THREADS / TEAM) {
             Listed listed = stretch.at(at);
             Span entries = page.row_entries[listed.row];
-            Sums sums = row_sums(&grower, &page, stretch.output, listed.row, listed.packed);
+            Sums sums = row_sums(&grower, &page, stretch.output, listed.row, listed.packed, stretch.shift);
             for (uint32_t e = entries.begin + threadIdx.x % TEAM / 2; e < entries.end; e += TEAM / 2)
                 atomic_add(&stretch.histogram[page.entries[e]].g + (threadIdx.x & 1),
                            threadIdx.x & 1 ? sums.h : sums.g);

@@ -14,7 +14,8 @@ static __device__ __forceinline__ uint32_t tile_row(uint32_t tile, unsigned i)
 
 /* Each stage is a loop of its own, so that a thread has all its loads of one kind in flight together. */
 static __device__ __forceinline__ void step_down(const Grower &grower, const Page &page, uint32_t depth,
-                                                 uint32_t tile, uint32_t (&nodes)[ROWS_PER_THREAD])
+                                                 uint32_t tile, const uint32_t *owners,
+                                                 uint32_t (&nodes)[ROWS_PER_THREAD])
 {
     const uint32_t output = blockIdx.y;
     const Route *routes = grower.routes + (size_t)output * grower.max_nodes;
@@ -34,6 +35,8 @@ static __device__ __forceinline__ void step_down(const Grower &grower, const Pag
         Route route = routes[nodes[i]];
         if (route.first_child)
             nodes[i] = route_child(&grower, output, route, bins[i]);
+        if (owners)
+            nodes[i] = owners[node_index(&grower, output, nodes[i])];
         if (tile_row(tile, i) < page.rows)
             row_nodes[tile_row(tile, i)] = nodes[i];
     }
@@ -67,18 +70,19 @@ static __global__ void __launch_bounds__(THREADS, 3) route_rows(Grower grower, P
     for (uint32_t n = threadIdx.x; is_local && n < width; n += THREADS)
         starts[n] = 0;
     uint32_t nodes[ROWS_PER_THREAD], ranks[ROWS_PER_THREAD], packed[ROWS_PER_THREAD];
-    step_down(grower, page, level.depth, blockIdx.x, nodes);
+    step_down(grower, page, level.depth, blockIdx.x, NULL, nodes);
     __syncthreads();
 #pragma unroll
     for (unsigned i = 0; i < ROWS_PER_THREAD; i++) {
         uint32_t row = tile_row(blockIdx.x, i);
-        ranks[i] = UINT32_MAX;
-        if (row < page.rows && nodes[i] - span.begin < width && !(nodes[i] & unlisted)) {
-            packed[i] = page.packed[output * page.pitch + row];
+        bool is_listed = row < page.rows && nodes[i] - span.begin < width && !(nodes[i] & unlisted);
+        packed[i] = is_listed ? page.packed[output * page.pitch + row] : 0;
+    }
+#pragma unroll
+    for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
+        if (packed[i])
             ranks[i] =
                 is_local ? atomicAdd(&starts[nodes[i] - span.begin], 1) : reserve_list(grower, page, nodes[i], 1);
-        }
-    }
     __syncthreads();
     for (uint32_t n = threadIdx.x; is_local && n < width; n += THREADS)
         if (starts[n])
@@ -86,7 +90,7 @@ static __global__ void __launch_bounds__(THREADS, 3) route_rows(Grower grower, P
     __syncthreads();
 #pragma unroll
     for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
-        if (ranks[i] != UINT32_MAX)
+        if (packed[i])
             page.lists[output * page.pitch + ranks[i] + (is_local ? starts[nodes[i] - span.begin] : 0)] =
                 Listed{tile_row(blockIdx.x, i), packed[i]};
 }
@@ -107,10 +111,10 @@ static __global__ void __launch_bounds__(THREADS, 3)
     for (uint32_t tile = blockIdx.x; tile * TILE_ROWS < page.rows; tile += gridDim.x) {
         uint32_t nodes[ROWS_PER_THREAD];
         Gradient gradients[ROWS_PER_THREAD];
-        step_down(grower, page, depth, tile, nodes);
+        step_down(grower, page, depth, tile, grower.owners, nodes);
 #pragma unroll
         for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
-            gradients[i] = page.gradients[output * page.pitch + GBM_MIN(tile_row(tile, i), page.rows - 1)];
+            gradients[i] = tree_gradient(&grower, &page, output, GBM_MIN(tile_row(tile, i), page.rows - 1));
 #pragma unroll
         for (unsigned i = 0; i < ROWS_PER_THREAD; i++) {
             if (tile_row(tile, i) >= page.rows)
@@ -131,13 +135,6 @@ static __global__ void __launch_bounds__(THREADS, 3)
                                                      (int64_t)((uint64_t)planes[3][n] << 32 | planes[2][n])));
 }
 
-static __global__ void set_leaf_values(Grower grower)
-{
-    uint32_t node = blockIdx.x * blockDim.x + threadIdx.x;
-    if (node < tree_node_count(&grower.trees[blockIdx.y]))
-        set_leaf_value(&grower, blockIdx.y, node);
-}
-
 void cuda_route_rows(const Grower *grower, const Page *page, Level level)
 {
     launch(prepare_level, dim3((unsigned)divide_up(level.pairs, 128), grower->outputs), 128, 0, *grower, *page,
@@ -150,9 +147,4 @@ void cuda_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uin
 {
     dim3 grid(blocks_per_layer(divide_up(page->rows, TILE_ROWS), grower->outputs, 3), grower->outputs);
     launch(sum_leaves, grid, THREADS, 0, *grower, *page, depth, node_bound);
-}
-
-void cuda_set_leaf_values(const Grower *grower, uint32_t node_bound)
-{
-    launch(set_leaf_values, dim3((unsigned)divide_up(node_bound, 128), grower->outputs), 128, 0, *grower);
 }

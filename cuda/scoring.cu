@@ -62,13 +62,14 @@ static __global__ void walk_trees(Scorer scorer, uint32_t rows, const uint32_t *
     atomic_add(row_sums + output, sum);
 }
 
-void cuda_score(const Scorer *scorer, const BlockHeader *block, uint32_t rows, uint32_t *codes, uint32_t code_rows,
+void cuda_score(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, uint32_t code_rows,
                 int64_t *sums)
 {
-    check_cuda(cudaMemsetAsync(sums, 0, (size_t)rows * scorer->output_count * sizeof *sums, cudaStreamPerThread),
+    check_cuda(cudaMemsetAsync(sums, 0, (size_t)(rows.end - rows.begin) * scorer->output_count * sizeof *sums,
+                               cudaStreamPerThread),
                "clear memory");
-    for (uint32_t begin = 0; begin < rows; begin += code_rows) {
-        Span span = {begin, GBM_MIN(begin + code_rows, rows)};
+    for (uint32_t begin = rows.begin; begin < rows.end; begin += code_rows) {
+        Span span = {begin, GBM_MIN(begin + code_rows, rows.end)};
         unsigned tiles = (unsigned)divide_up(span.end - begin, THREADS);
         launch(code_dense, dim3(tiles, blocks_per_layer(scorer->coder.feature_count, tiles, 16)), THREADS, 0,
                scorer->coder, block, span, codes, code_rows);
@@ -76,6 +77,6 @@ void cuda_score(const Scorer *scorer, const BlockHeader *block, uint32_t rows, u
             launch(code_entries, tiles, THREADS, 0, scorer->coder, block, span, codes, code_rows);
         launch(walk_trees, dim3(tiles, blocks_per_layer(divide_up(scorer->tree_count, TREES_IN_STEP), tiles, 16)),
                THREADS, 0, *scorer, span.end - begin, codes, code_rows,
-               sums + (size_t)begin * scorer->output_count);
+               sums + (size_t)(begin - rows.begin) * scorer->output_count);
     }
 }

@@ -71,8 +71,8 @@ static __device__ __forceinline__ Split block_best(const Split &split)
 }
 
 /* A warp scans 32 bins at a time. `rest` stands in for the default bin's cell, which may not be stored. */
-static __device__ __forceinline__ void scan_bins(const Search &search, SplitKind kind, const Sums *cells,
-                                                 uint32_t bins, uint32_t default_bin, Sums rest, Split &best)
+static __device__ __forceinline__ void scan_bins(const Search &search, const Sums *cells, uint32_t bins,
+                                                 uint32_t default_bin, Sums rest, Split &best)
 {
     Sums passed = {0, 0};
     for (uint32_t first = 0; first < bins; first += WARP) {
@@ -80,7 +80,7 @@ static __device__ __forceinline__ void scan_bins(const Search &search, SplitKind
         Sums cell = b == 0 || b >= bins ? make_sums(0, 0) : b == default_bin ? rest : cells[b];
         Sums left = sums_add(passed, make_sums(warp_scan(cell.g), warp_scan(cell.h)));
         if (cell.h || b == 0)
-            consider_sides(&search, kind, b, left, &best);
+            consider_sides(&search, SPLIT_THRESHOLD, b, left, &best);
         passed = make_sums(__shfl_sync(WHOLE_WARP, left.g, WARP - 1), __shfl_sync(WHOLE_WARP, left.h, WARP - 1));
     }
 }
@@ -102,9 +102,10 @@ static __global__ void __launch_bounds__(THREADS) search_thresholds(Grower growe
     const Sums total = view.grown->total, rest = sums_subtract(total, warp_sum(stored));
     const Sums *cells = view.histogram + place.first_cell;
     __syncwarp();
-    Search search = begin_search(&view.tree->penalties, total, place.default_bin ? cells[0] : rest, f);
+    Search search = begin_search(&grower, view.tree, view.grown, place.default_bin ? cells[0] : rest, f);
     Split best = no_split();
-    scan_bins(search, SPLIT_THRESHOLD, cells, place.bins, place.default_bin, rest, best);
+    if (node_may_use(&grower, view.output, level.depth, view.grown, f))
+        scan_bins(search, cells, place.bins, place.default_bin, rest, best);
     if (wins_warp(best))
         view.candidates[f] = best;
 }
@@ -114,13 +115,14 @@ static __global__ void __launch_bounds__(THREADS) search_categories(Grower growe
     static_assert(THREADS == CATEGORY_BUCKETS, "each thread clears one bucket");
     __shared__ Sums buckets[CATEGORY_BUCKETS], missing;
     __shared__ unsigned long long lowest_key, highest_key;
-    __shared__ uint32_t present;
+    __shared__ uint32_t in_buckets[CATEGORY_BUCKETS], present;
     NodeView view;
     if (!view_node(grower, level, view))
         return;
     const uint32_t f = grower.storage.categorical[blockIdx.x];
     const Place place = grower.storage.places[f];
     buckets[threadIdx.x] = make_sums(0, 0);
+    in_buckets[threadIdx.x] = 0;
     if (threadIdx.x == 0) {
         missing = complete_cell(view, place.first_cell);
         lowest_key = key_of_double(1e300);
@@ -129,7 +131,7 @@ static __global__ void __launch_bounds__(THREADS) search_categories(Grower growe
     }
     __syncthreads();
 
-    Search search = begin_search(&view.tree->penalties, view.grown->total, missing, f);
+    Search search = begin_search(&grower, view.tree, view.grown, missing, f);
     Split best = no_split();
     double smoothing = category_smoothing(&grower, view.output), lowest = 1e300, highest = -1e300;
     uint32_t count = 0;
@@ -155,18 +157,29 @@ static __global__ void __launch_bounds__(THREADS) search_categories(Grower growe
     }
     __syncthreads();
 
-    const CategoryOrder order =
-        category_order(number_of_key(DOMAIN_FLOAT64, lowest_key), number_of_key(DOMAIN_FLOAT64, highest_key));
+    highest = number_of_key(DOMAIN_FLOAT64, highest_key);
+    const CategoryOrder order = category_order(number_of_key(DOMAIN_FLOAT64, lowest_key), highest);
     for (uint32_t code = 1 + threadIdx.x; code < place.bins; code += THREADS) {
         Sums cell = view.histogram[place.first_cell + code];
-        if (cell.h)
-            shared_add(&buckets[category_bucket(order, category_effect(cell, search.total, smoothing))], cell);
+        if (!cell.h)
+            continue;
+        uint32_t b = category_bucket(order, category_effect(cell, search.total, smoothing));
+        shared_add(&buckets[b], cell);
+        atomicAdd(&in_buckets[b], 1);
     }
     __syncthreads();
-    search.cost += category_charge(present, gradient_variance(&grower, view.output));
-    if (threadIdx.x < WARP)
-        scan_bins(search, SPLIT_ORDERED_CATEGORIES, buckets, CATEGORY_BUCKETS, 0, search.missing, best);
-    best = block_best(best);
+    if (threadIdx.x == 0 || in_buckets[threadIdx.x]) {
+        Sums left = {0, 0};
+        uint32_t on_left = 0;
+        for (unsigned b = 1; b <= threadIdx.x; b++) {
+            left = sums_add(left, buckets[b]);
+            on_left += in_buckets[b];
+        }
+        CategoryCounts counts = category_counts(&grower, view.output, in_buckets, present,
+                                                present ? category_bucket(order, highest) : 0);
+        consider_buckets(search, &counts, threadIdx.x, left, on_left, &best);
+    }
+    best = block_best(node_may_use(&grower, view.output, level.depth, view.grown, f) ? best : no_split());
     best.order = order;
     if (threadIdx.x == 0)
         view.candidates[f] = best;
@@ -174,7 +187,6 @@ static __global__ void __launch_bounds__(THREADS) search_categories(Grower growe
 
 static __global__ void __launch_bounds__(THREADS) choose_splits(Grower grower, Level level)
 {
-    __shared__ uint32_t first_child;
     NodeView view;
     if (!view_node(grower, level, view))
         return;
@@ -185,12 +197,13 @@ static __global__ void __launch_bounds__(THREADS) choose_splits(Grower grower, L
     best = block_best(best);
     if (!split_is_worthwhile(view.tree, &best))
         return;
-    if (threadIdx.x == 0)
-        first_child = commit_split(&grower, view.output, level.depth, view.node, &best,
-                                   atomicAdd(&grower.trees[view.output].pairs[level.depth + 1], 1));
-    if (best.kind == SPLIT_THRESHOLD)
+    if (threadIdx.x == 0 && grower.choices)
+        grower.choices[node_index(&grower, view.output, view.node)] = best;
+    else if (threadIdx.x == 0)
+        commit_split(&grower, view.output, level.depth, view.node, &best,
+                     atomicAdd(&grower.trees[view.output].pairs[level.depth + 1], 1));
+    if (!split_has_set(&best))
         return;
-    __syncthreads();
 
     const Place place = grower.storage.places[best.feature];
     const double smoothing = category_smoothing(&grower, view.output);
@@ -199,7 +212,7 @@ static __global__ void __launch_bounds__(THREADS) choose_splits(Grower grower, L
                                                              view.grown->total, smoothing);
         uint32_t word = __ballot_sync(WHOLE_WARP, is_member);
         if (lane_id() == 0)
-            pair_set(&grower, view.output, first_child)[code / WARP] = word;
+            node_set(&grower, view.output, view.node)[code / WARP] = word;
     }
 }
 

@@ -7,6 +7,11 @@ SELECT levels, fit_error(format($$SELECT 'v' || i %% %1$s AS c, (noise(i %% %1$s
                                   FROM generate_series(1, %1$s * 3) i$$, levels), '{"max_depth": 1}')
 FROM unnest('{5, 255, 256, 257, 9000, 70000}'::int[]) levels;
 
+-- Categories with different effects go at most max_cat_threshold at a time.
+SELECT min(count) AS smaller_side
+FROM (SELECT count(DISTINCT c) FROM mixed t, gbm_fit('SELECT c, substr(c, 2)::int AS y FROM mixed', 'y', exact('{"max_depth": 1, "max_cat_threshold": 3}')) m
+      GROUP BY gbm_predict(m, t)) s;
+
 -- Categories that are pure noise do not crowd out a weak real feature.
 CREATE TABLE noisy AS
 SELECT 'v' || (noise(i, 1) * 2000)::int AS c, i % 2 AS x, i % 2 * 0.1 + noise(i, 2) AS y FROM generate_series(1, 10000) i;

@@ -111,6 +111,13 @@ CREATE FUNCTION gbm_devices()
     RETURNS TABLE (device text, name text, memory_bytes bigint, used_bytes bigint, jobs integer)
     AS 'MODULE_PATHNAME' LANGUAGE c ROWS 2;
 
+CREATE FUNCTION gbm_running_jobs()
+    RETURNS TABLE (pid integer, name text, device text, phase text, rows bigint, round integer, rounds integer,
+                   metric text, loss double precision, seconds double precision, seconds_left double precision)
+    AS 'MODULE_PATHNAME' LANGUAGE c ROWS 2;
+CREATE VIEW gbm_progress AS SELECT * FROM @extschema@.gbm_running_jobs();
+GRANT SELECT ON @extschema@.gbm_progress TO PUBLIC;
+
 -- Functions of a model. Each takes a stored model's name, or the model itself.
 DO $$
 DECLARE
@@ -136,7 +143,8 @@ BEGIN
         -- These read only the model.
         FOR signature IN
             SELECT * FROM (VALUES
-                ('gbm_info', 'jsonb')
+                ('gbm_info', 'jsonb'),
+                ('gbm_history', 'TABLE (round integer, metric text, training double precision, validation double precision, kept boolean)')
             ) f (name, result)
         LOOP
             EXECUTE pg_catalog.format('CREATE FUNCTION %s(model %s) RETURNS %s AS %L LANGUAGE c %s STRICT PARALLEL SAFE',
@@ -146,6 +154,8 @@ BEGIN
         -- These read a source.
         FOR signature IN
             SELECT * FROM (VALUES
+                ('gbm_evaluate', '', 'metric text, value double precision'),
+                ('gbm_confusion', '', 'actual text, predicted text, rows bigint'),
                 ('gbm_predict_batch', ', key_column text',
                  'key bigint, prediction double precision, label text, outputs double precision[]'),
                 ('gbm_predict_batch', ', key_column text, key_type anyelement',

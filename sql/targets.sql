@@ -46,6 +46,12 @@ FROM mixed t, gbm_fit('SELECT flag, y, 1 + id % 2 AS w FROM mixed', 'y', '{"weig
 SELECT (gbm_outputs(gbm_fit('SELECT i AS x, i > 5 AS y FROM generate_series(1, 10) i', 'y', exact('{"n_estimators": 500}')),
                     '{"x": 9}', true))[1] BETWEEN 20 AND 100 AS finite;
 
+-- One positive in a thousand is ranked nearly as well as by the true feature, whose AUC is 20 / 21.
+CREATE TABLE scarce AS
+SELECT noise(i, 1)::real AS x, noise(i, 2)::real AS other, noise(i, 3) < 0.02 * noise(i, 1) ^ 19 AS y, i % 2 = 0 AS is_test FROM generate_series(1, 200000) i;
+SELECT score > 0.92 AS ranked
+FROM gbm_train('scarce', 'scarce', 'y', '{"n_estimators": 30, "max_depth": 1, "validation_column": "is_test", "eval_metric": "auc"}');
+
 -- Nothing to learn.
 SELECT gbm_predict(gbm_fit('SELECT 1 AS x, i AS y FROM generate_series(1, 9) i', 'y', exact()), '{"x": 1}')::real AS constant_features;
 SELECT gbm_predict(gbm_fit('SELECT i AS x, 0.1 AS y FROM generate_series(1, 9) i', 'y', exact()), '{"x": 1}') AS constant_target;
@@ -68,3 +74,10 @@ CALL refuse($$SELECT gbm_fit('SELECT a, y, -1 AS w FROM mixed', 'y', '{"weight":
 CALL refuse($$SELECT gbm_fit('SELECT a, y, NULL::int AS w FROM mixed', 'y', '{"weight": "w"}')$$);
 CALL refuse($$SELECT gbm_fit('SELECT a, y, 0 AS w FROM mixed', 'y', '{"weight": "w"}')$$);
 CALL refuse($$SELECT gbm_fit('SELECT a, y, c FROM mixed', 'y', '{"weight": "c"}')$$);
+CALL refuse($$SELECT gbm_fit('SELECT a, 0 AS y FROM mixed', 'y', '{"objective": "gamma"}')$$);
+CALL refuse($$SELECT gbm_fit('SELECT a, 1.5 AS y FROM mixed', 'y', '{"objective": "cross_entropy"}')$$);
+CALL refuse($$SELECT gbm_fit('SELECT a, ARRAY[1, NULL] AS y FROM mixed', 'y')$$);
+CALL refuse($$SELECT gbm_fit('SELECT a, n AS y, 0 AS e FROM mixed', 'y', '{"exposure": "e"}')$$);
+CALL refuse($$SELECT gbm_fit('SELECT a, 1 AS y, NULL::int AS q FROM mixed', 'y', '{"group": "q"}')$$);
+CALL refuse($$SELECT gbm_fit('SELECT a, 2 AS y, 1 AS top FROM mixed', 'y', '{"target_upper": "top"}')$$);
+CALL refuse($$SELECT gbm_fit('SELECT a, 2 AS y, 2 AS seen FROM mixed', 'y', '{"event": "seen"}')$$);

@@ -56,6 +56,20 @@ for my $device (devices($node))
 		like($output, qr/engine stopped unexpectedly.*^2$/ms, "$device: and the next call works");
 	}
 }
+
+query($node, 'CREATE ROLE onlooker');
+my $watched = start_psql($node, 'SET client_min_messages = notice', "SELECT gbm_train('endless', $slow_source, 'y')", $endless);
+sub progress_shows { my ($condition) = @_; wait_until(sub { query($node, "SELECT count(*) FROM gbm_progress WHERE $condition") }) }
+sub cancel_job { query($node, 'SELECT pg_cancel_backend(pid) FROM gbm_progress') }
+ok(progress_shows("name = 'endless' AND phase = 'reading'"), 'another session sees the job reading');
+cancel_job();
+ok(progress_shows("phase = 'boosting' AND rows = 20000 AND round BETWEEN 1 AND rounds AND loss > 0 AND seconds > 5.5 AND seconds_left > 0"),
+	'and boosting');
+is(query($node, 'SET ROLE onlooker; SELECT count(*) FROM gbm_progress'), 0, 'another role does not');
+cancel_job();
+like($watched->(), qr/NOTICE:  round \d+ of at most 1000000: rmse 0\.\d+/, 'a long job sends notices');
+is(query($node, 'SELECT count(*) FROM gbm_progress'), 0, 'an ended job is gone from the view');
+
 is(query($node, "SELECT count(*) FROM gbm_models WHERE name = 'endless'"), 0, 'no stopped job stored anything');
 unlike(PostgreSQL::Test::Utils::slurp_file($node->logfile), qr/reinitializing/, 'the cluster never restarted');
 
@@ -67,6 +81,6 @@ wait_until(sub { jobs() == 1 });
 $node->stop('immediate');
 $finish->();
 ok(wait_until(sub { !engine_processes($node, '.*') }), 'the engine does not outlive the server');
-is(() = glob($node->data_dir . '/pg_stat_tmp/pg_gbm*'), 0, 'and its socket goes with it');
+is(() = glob($node->data_dir . '/pg_stat_tmp/pg_gbm*.sock'), 0, 'and its socket goes with it');
 
 done_testing();

@@ -1,7 +1,7 @@
 # Public data sets, as they are: as accurate as XGBoost or LightGBM, and the same bytes however they are trained.
 use strict;
 use warnings;
-use List::Util 'max';
+use List::Util qw(max min);
 use Test::More;
 use PostgreSQL::Test::Utils;
 use Gbm;
@@ -14,11 +14,12 @@ my (undef, @lines) = split /\n/, slurp_file("$data/reference.tsv");
 for (@lines)
 {
 	my ($name, $target, $task, $metric, $xgboost, $lightgbm) = split /\t/;
-	next if $task eq 'ranking' || !-e "$data/$name.sql";
+	next if !-e "$data/$name.sql";
 	query($node,
 		slurp_file("$data/$name.sql")
 		  . "COPY $name FROM PROGRAM 'gzip -dc $data/$name.csv.gz' CSV HEADER; ANALYZE $name");
-	my $options = '{"n_estimators": 100, "learning_rate": 0.1, "exclude": ["is_test"]}';
+	my $group = $task eq 'ranking' ? ', "group": "query_id"' : '';
+	my $options = qq({"n_estimators": 100, "learning_rate": 0.1, "exclude": ["is_test"]$group});
 	my $fit = sub {
 		my ($order, $more) = @_;
 		return "gbm_fit('SELECT * FROM $name WHERE NOT is_test $order', '$target', '$options'::jsonb || '$more')";
@@ -36,6 +37,12 @@ for (@lines)
 		is(query($node, "SELECT md5(gbm_model('$name'))"), $reference, "$name on $device: the bytes of one CPU thread");
 		is(query($node, "$set; SELECT md5(" . $fit->('ORDER BY noise(id, 1)', '{}') . ')'),
 			$reference, "$name on $device: and of shuffled rows");
+		if ($task eq 'ranking')
+		{
+			my $ndcg = query($node, "$set; SELECT value FROM gbm_evaluate('$name', 'SELECT * FROM $name WHERE is_test') WHERE metric = '$metric'");
+			cmp_ok($ndcg, '>=', min($xgboost, $lightgbm) * 0.98, "$name on $device: test $metric");
+			next;
+		}
 		my $loss = query($node,
 			"$set; SELECT $losses{$task} FROM gbm_predict_batch('$name', 'SELECT * FROM $name WHERE is_test', 'id') JOIN $name ON id = key");
 		my $bound = max($xgboost, $lightgbm) * ($name eq 'penguins' ? 1.25 : 1.02);

@@ -8,7 +8,7 @@
 
 static size_t set_words_per_tree(const Grower *grower)
 {
-    return (size_t)grower->max_nodes / 2 * grower->set_words;
+    return (size_t)grower->max_nodes * grower->set_words;
 }
 
 static void *host_copy(const Store *store, void *device_memory, size_t size)
@@ -57,26 +57,8 @@ void archive_download(Archive *archive, const Grower *grower)
         device->download(archive->host_nodes + t * grower->max_nodes, archive->nodes + t * grower->max_nodes,
                          nodes * sizeof(GrowNode));
         device->download(archive->host_sets + t * words, archive->sets + t * words,
-                         nodes / 2 * grower->set_words * sizeof(uint32_t));
+                         nodes * grower->set_words * sizeof(uint32_t));
     }
-}
-
-/* Keeps a set as a list of codes when that is shorter than its bits. */
-static void take_set(TreeNode *node, const uint32_t *bits, uint32_t categories)
-{
-    uint32_t words = categories / 32 + 1, members = 0;
-    for (uint32_t w = 0; w < words; w++)
-        members += (uint32_t)__builtin_popcount(bits[w]);
-    node->kind = members < words ? NODE_LIST : NODE_BITSET;
-    node->rule = GBM_MIN(members, words);
-    node->set = GBM_NEW(uint32_t, node->rule);
-    if (node->kind == NODE_BITSET) {
-        memcpy(node->set, bits, words * sizeof *bits);
-        return;
-    }
-    for (uint32_t w = 0, count = 0; w < words; w++)
-        for (uint32_t left = bits[w]; left; left &= left - 1)
-            node->set[count++] = w * 32 + (uint32_t)__builtin_ctz(left);
 }
 
 /* `grown` is the grower as seen from the host, with `output` counting through all waiting trees. */
@@ -86,21 +68,22 @@ static Tree take_tree(const Model *model, const Grower *grown, uint32_t output)
     const GrowNode *nodes = tree_nodes(grown, output);
     uint32_t room = tree_node_count(state), *order = GBM_NEW(uint32_t, room);
     Tree tree = {.output = output % grown->outputs, .node_count = 1, .weight = 1, .nodes = GBM_NEW(TreeNode, room)};
-    double g_unit = grown->g_unit / state->g_scale.coarse, h_unit = grown->h_unit / state->h_scale.coarse;
     for (uint32_t n = 0; n < tree.node_count; n++) {
+        while (nodes[order[n]].first_child && nodes[order[n]].kind == NODE_LEAF)
+            order[n] = nodes[order[n]].first_child + nodes[order[n]].right_is_first;
         const GrowNode *from = &nodes[order[n]];
         TreeNode *node = &tree.nodes[n];
         if (!from->first_child) {
-            node->value = leaf_value(grown, state, from);
+            node->value = from->value;
             node->cover = (double)from->precise.h * (grown->h_unit / state->h_scale.precise);
             continue;
         }
         *node = (TreeNode){.kind = from->kind,
                            .feature = from->feature,
                            .rule = from->rule,
-                           .value = from->gain * (g_unit / h_unit * g_unit)};
+                           .value = from->gain * (state->g_unit / state->h_unit * state->g_unit)};
         if (node_has_set(node))
-            take_set(node, pair_set(grown, output, from->first_child), model->features[from->feature].key_count);
+            node_take_set(node, node_set(grown, output, order[n]), model->features[from->feature].key_count);
         order[tree.node_count++] = from->first_child + from->right_is_first;
         order[tree.node_count++] = from->first_child + !from->right_is_first;
     }

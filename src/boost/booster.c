@@ -1,191 +1,193 @@
+/* The rounds: gradients, trees, metrics, and when to stop. */
 #include "boost/booster.h"
 
-/* Up to so many pairs, launching work for nodes that may not exist is cheaper than waiting to learn their number.
- */
-#define MOST_ASSUMED_PAIRS 256
+/* With no rows to tell when to stop, a job that chose its own rounds takes so many. */
+#define UNVALIDATED_ROUNDS 200
 
-#define BASE_STEPS 3
+/* One pass from the base to the last round. A refit is a second one. */
+typedef struct Pass {
+    Phase phase;
+    uint32_t rounds;
+    double started;
+    uint32_t judged, best; /* rounds whose metrics have been looked at, and the best of them */
+    bool is_over;
+} Pass;
 
-double weight_scale(const Task *task)
+void reset_margins(Booster *booster, const double *base)
 {
-    return power_of_two(-GBM_MAX(exponent_of(task->largest_weight), -1000));
+    const Grower *grower = &booster->work.grower;
+    booster->device->upload(booster->base, base, grower->outputs * sizeof *base);
+    booster->device->clear(grower->leaf_values, (size_t)grower->outputs * grower->max_nodes * sizeof(double));
+    booster->device->clear(grower->magnitudes, grower->outputs * sizeof(Magnitudes));
+    booster->work.base = booster->base;
+    dataset_run_step(booster->dataset, STEP_reset_margins, &booster->work, PAGE_BOOSTED);
 }
 
-static void set_units(Grower *grower, const Task *task)
+void take_gradients(Booster *booster)
 {
-    double spread = task->objective == OBJECTIVE_SQUARED ? task->highest - task->lowest : 1;
-    grower->g_factor = power_of_two(spread > 0 ? -GBM_MAX(exponent_of(spread), -500) : 0);
-    grower->h_unit = 1 / weight_scale(task);
-    grower->g_unit = grower->h_unit / grower->g_factor;
+    Work *work = &booster->work;
+    if (needs_lineup(work->grower.loss.objective))
+        lineup_derive(booster);
+    for (uint32_t p = 0; p < booster->dataset->page_count; p++) {
+        work->page = dataset_open(booster->dataset, p);
+        if (work->grower.loss.objective == OBJECTIVE_SOFTMAX)
+            run_step(booster, STEP_advance_softmax, work->page.rows);
+        booster->device->take_gradients(&work->grower, &work->page);
+        dataset_close(booster->dataset, p, PAGE_BOOSTED);
+    }
 }
 
-void booster_reserve(Booster *booster, const Storage *storage, const Storage *shared_storage)
+static uint32_t salt_of(const Options *options, uint64_t number, uint64_t purpose)
 {
-    Store *store = booster->store;
+    return (uint32_t)hash_mix(hash_mix((uint64_t)options->random_state + purpose * HASH_STEP) + number);
+}
+
+static void boost_round(Booster *booster, uint32_t round)
+{
     const Options *options = booster->options;
-    const Model *model = booster->model;
-    Grower *grower = &booster->grower;
-    uint64_t leaves = GBM_MIN(1ULL << GBM_MIN(options->max_depth, 30), GBM_MAX(model->rows, 2));
-    *grower = (Grower){
-        .storage = *shared_storage,
-        .objective = booster->task->objective,
-        .outputs = model->output_count,
-        .max_nodes = (uint32_t)(2 * leaves),
-        .rows = model->rows,
-        /* Without weights a classifier's gradients are bounded, and its tiny ones hardly matter. */
-        .protect_median = model->link == LINK_IDENTITY || model_find_role(model, ROLE_WEIGHT) >= 0,
-        .penalties = {options->reg_lambda, options->reg_alpha, options->min_child_weight, options->gamma,
-                      options->max_delta_step},
-        .learning_rate = options->learning_rate,
-        .cat_smooth = options->cat_smooth,
-    };
-    set_units(grower, booster->task);
-    for (uint32_t i = 0; i < storage->categorical_count; i++)
-        grower->set_words =
-            GBM_MAX(grower->set_words, divide_up(storage->places[storage->categorical[i]].bins, 32));
-
-    size_t outputs = grower->outputs, nodes = outputs * grower->max_nodes;
-    booster->archive = archive_create(store, model, grower, (uint32_t)options->n_estimators);
-    booster->states = GBM_NEW(TreeState, outputs);
-    grower->routes = store_zeros(store, nodes * sizeof(Route));
-    grower->leaf_values = store_zeros(store, nodes * sizeof(double));
-    grower->magnitudes = store_zeros(store, outputs * sizeof(Magnitudes));
-
-    size_t histogram_bytes = outputs * storage->cells * sizeof(Sums);
-    size_t candidate_bytes = outputs * storage->feature_count * sizeof(Split);
-    size_t budget = GBM_MIN(store_device_limit(store) / 4, store_device_left(store) / 2);
-    size_t wanted = GBM_MIN(1ULL << GBM_MIN(options->max_depth - 1, 14), leaves + 1);
-    grower->slots = (uint32_t)GBM_MAX(GBM_MIN(budget / (histogram_bytes + candidate_bytes + 1), wanted), 2);
-    grower->histograms = (Sums *)store_require(store, grower->slots * histogram_bytes)->memory;
-    grower->candidates = (Split *)store_require(store, grower->slots * candidate_bytes)->memory;
-}
-
-/* Adds the last trees to the margins, and plants the next ones. */
-static void begin_round(Booster *booster)
-{
-    const Device *device = booster->store->device;
-    for (uint32_t p = 0; p < booster->dataset->page_count; p++) {
-        Page page = dataset_open(booster->dataset, p);
-        device->take_gradients(&booster->grower, &page);
-        dataset_close(booster->dataset, p, true);
+    Grower *grower = &booster->work.grower;
+    bool is_dart = options->booster == BOOSTER_DART;
+    if (is_dart && dart_drop(booster, round)) {
+        booster->device->clear(grower->magnitudes, grower->outputs * sizeof(Magnitudes));
+        take_gradients(booster);
     }
-    archive_next_round(&booster->archive, &booster->grower);
-    device->plant_trees(&booster->grower);
+    uint64_t per_round = (uint64_t)options->num_parallel_tree;
+    for (uint64_t i = 0; i < per_round; i++) {
+        if (booster->archive.rounds == booster->archive.capacity)
+            archive_collect(&booster->archive, grower);
+        archive_next_round(&booster->archive, grower);
+        grower->sampling.tree_salt = salt_of(options, round * per_round + i, 1);
+        grower->sampling.row_salt = salt_of(options, round / (uint64_t)options->bagging_freq * per_round + i, 2);
+        grower->keeps_magnitudes = i + 1 < per_round;
+        grow_trees(booster);
+        if (is_dart)
+            dart_keep_tree(booster, (uint32_t)(round * per_round + i));
+        else if (!grower->adds_leaves)
+            dataset_run_step(booster->dataset, STEP_add_leaves, &booster->work, PAGE_BOOSTED);
+        if (per_round > 1)
+            job_check();
+    }
+    if (is_dart)
+        dart_restore(booster, round);
 }
 
-static void sum_leaves(Booster *booster, uint32_t depth, uint32_t node_bound)
+static bool stops_early(const Booster *booster, const Pass *pass)
 {
-    for (uint32_t p = 0; p < booster->dataset->page_count; p++) {
-        Page page = dataset_open(booster->dataset, p);
-        booster->store->device->sum_leaves(&booster->grower, &page, depth, node_bound);
-        dataset_close(booster->dataset, p, true);
+    return pass->phase == PHASE_BOOSTING && booster->options->early_stopping_rounds &&
+           booster->history.side_rows[SIDE_HELD_OUT] > 0;
+}
+
+/* Goes through the rounds in order, so that the decision does not depend on how many had been waiting. */
+static void judge_rounds(Booster *booster, Pass *pass)
+{
+    const History *history = &booster->history;
+    double sign = METRIC_SPECS[history->series[history->series_count - 1].metric.kind].prefers_high ? -1 : 1;
+    history_collect(booster);
+    for (; pass->judged < history_rounds(history) && !pass->is_over; pass->judged++) {
+        double value = sign * history_value(history, pass->judged);
+        if (!stops_early(booster, pass) || !(value >= sign * history_value(history, pass->best)))
+            pass->best = pass->judged;
+        pass->is_over =
+            stops_early(booster, pass) && pass->judged - pass->best >= booster->options->early_stopping_rounds;
     }
 }
 
-static void grow_batch(Booster *booster, Level level, Level batch)
+static void report_progress(Booster *booster, const Pass *pass, uint32_t round)
 {
-    const Device *device = booster->store->device;
-    const Grower *grower = &booster->grower;
-    device->clear_histograms(grower, batch);
-    for (uint32_t p = 0; p < booster->dataset->page_count; p++) {
-        Page page = dataset_open(booster->dataset, p);
-        if (level.depth == 0)
-            device->pack_gradients(grower, &page);
-        else if (batch.first_pair == 0)
-            device->route_rows(grower, &page, level);
-        device->add_histograms(grower, &page, batch);
-        dataset_close(booster->dataset, p, batch.first_pair == 0);
+    const History *history = &booster->history;
+    Progress progress = {pass->phase,
+                         round,
+                         pass->rounds,
+                         booster->model->rows,
+                         history_value(history, history_rounds(history) - 1),
+                         0,
+                         (monotonic_seconds() - pass->started) / round * (pass->rounds - round),
+                         ""};
+    char *metric = metric_name(history->series[history->series_count - 1].metric);
+    snprintf(progress.metric, sizeof progress.metric, "%s", metric);
+    gbm_free(metric);
+    Report notice;
+    if (job_note_progress(progress, &notice))
+        current_job()->report(current_job(), &notice);
+}
+
+/* A refit takes about as long again, so the first pass gets half the time. */
+static bool is_out_of_time(const Booster *booster, const Pass *pass)
+{
+    const Options *options = booster->options;
+    bool refits = options->refit && booster->history.side_rows[SIDE_HELD_OUT] > 0 && pass->phase == PHASE_BOOSTING;
+    double end = current_job()->started + options->time_limit;
+    return options->time_limit > 0 && monotonic_seconds() > (refits ? (pass->started + end) / 2 : end);
+}
+
+/* Returns the rounds to keep. */
+static uint32_t run_pass(Booster *booster, Pass *pass)
+{
+    Grower *grower = &booster->work.grower;
+    History *history = &booster->history;
+    pass->started = monotonic_seconds();
+    grower->fits_all_rows = pass->phase == PHASE_REFITTING || history->side_rows[SIDE_HELD_OUT] == 0;
+    fit_base(booster);
+    reset_margins(booster, booster->model->base);
+    take_gradients(booster);
+    uint32_t round = 0;
+    while (round < pass->rounds && !pass->is_over) {
+        boost_round(booster, round++);
+        take_gradients(booster);
+        if (pass->phase == PHASE_BOOSTING)
+            history_measure(booster);
+        if (round % history->capacity && round < pass->rounds)
+            continue;
+        archive_collect(&booster->archive, grower);
+        judge_rounds(booster, pass);
+        job_check();
+        report_progress(booster, pass, round);
+        pass->is_over |= is_out_of_time(booster, pass);
     }
-    device->split_nodes(grower, batch);
+    return pass->phase == PHASE_BOOSTING ? pass->best + 1 : round;
 }
 
-/* Waits for the device, and returns the most pairs that any tree has at this depth. */
-static uint32_t count_pairs(Booster *booster, uint32_t depth)
+static void discard_trees(ByteBuffer *trees)
 {
-    job_check();
-    booster->store->device->download(booster->states, booster->grower.trees,
-                                     booster->grower.outputs * sizeof(TreeState));
-    uint32_t most = 0;
-    for (uint32_t k = 0; k < booster->grower.outputs; k++)
-        most = GBM_MAX(most, booster->states[k].pairs[depth]);
-    return most;
+    for (const Tree *tree = BUFFER_ITEMS(trees, Tree); tree < BUFFER_ITEMS(trees, Tree) + BUFFER_COUNT(trees, Tree);
+         tree++)
+        gbm_free(tree->nodes);
+    trees->size = 0;
 }
 
-static void grow_trees(Booster *booster)
+static void evaluate(Booster *booster)
 {
-    const Grower *grower = &booster->grower;
-    Level level = {.pairs = 1, .subtracts = true};
-    uint32_t all_pairs = 1;
-    while (level.pairs && level.depth < booster->options->max_depth) {
-        Level batch = level;
-        for (; batch.first_pair < level.pairs; batch.first_pair += batch.pairs) {
-            batch.pairs =
-                GBM_MIN(level.pairs - batch.first_pair, level.subtracts ? level.pairs : grower->slots / 2);
-            grow_batch(booster, level, batch);
-        }
-        level.pairs = level.depth++ ? 2 * level.pairs : 1;
-        bool is_last = level.depth == booster->options->max_depth;
-        if (booster->store->device->is_host ||
-            (!is_last && (level.pairs > MOST_ASSUMED_PAIRS || all_pairs + level.pairs > grower->slots)))
-            level.pairs = count_pairs(booster, level.depth);
-        all_pairs += level.pairs;
-        level.subtracts = level.subtracts && all_pairs <= grower->slots;
-    }
-    uint32_t node_bound = (uint32_t)GBM_MIN(2ULL * all_pairs, grower->max_nodes);
-    sum_leaves(booster, level.depth, node_bound);
-    booster->store->device->set_leaf_values(grower, node_bound);
-}
-
-/* Between trees every row is in node 0, so its leaf value moves all the margins. */
-static void shift_margins(Booster *booster, uint32_t output, double shift)
-{
-    double *leaf = booster->grower.leaf_values + (size_t)output * booster->grower.max_nodes;
-    booster->store->device->upload(leaf, &shift, sizeof shift);
-    booster->model->base[output] += shift;
-}
-
-/* The best constant, from the sums of trees that never split. Later steps mend the first one's rounding. */
-static void fit_base(Booster *booster)
-{
-    const Grower *grower = &booster->grower;
-    Model *model = booster->model;
-    Archive *archive = &booster->archive;
-    model->base = GBM_NEW(double, grower->outputs);
-    for (uint32_t k = 0; k < grower->outputs; k++)
-        shift_margins(booster, k,
-                      model->link == LINK_SOFTMAX    ? -exact_log(grower->outputs)
-                      : model->link == LINK_IDENTITY ? booster->task->lowest
-                                                     : 0);
-    for (int step = 0; step < BASE_STEPS; step++) {
-        begin_round(booster);
-        sum_leaves(booster, 1, 2);
-        archive_download(archive, grower);
-        archive->rounds = 0;
-        for (uint32_t k = 0; k < grower->outputs; k++) {
-            const TreeState *tree = &archive->host_states[k];
-            Sums sums = archive->host_nodes[(size_t)k * grower->max_nodes].precise;
-            double base = improve_base(booster->task, model->base[k],
-                                       (double)sums.g / tree->g_scale.precise / grower->g_factor,
-                                       (double)sums.h / tree->h_scale.precise);
-            shift_margins(booster, k, base - model->base[k]);
-        }
-    }
+    fit_base(booster);
+    reset_margins(booster, booster->model->base);
+    take_gradients(booster);
+    history_measure(booster);
+    history_collect(booster);
+    history_store(booster, 1);
 }
 
 void booster_run(Booster *booster)
 {
-    Archive *archive = &booster->archive;
-    fit_base(booster);
-    for (int64_t round = 0; round < booster->options->n_estimators; round++) {
-        booster->grower.round_salt =
-            (uint32_t)hash_mix((uint64_t)booster->options->random_state << 32 | (uint64_t)round);
-        begin_round(booster);
-        grow_trees(booster);
-        if (archive->rounds == archive->capacity || round + 1 == booster->options->n_estimators) {
-            archive_collect(archive, &booster->grower);
-            job_check();
-        }
+    const Options *options = booster->options;
+    Grower *grower = &booster->work.grower;
+    Model *model = booster->model;
+    if (options->only_evaluates) {
+        evaluate(booster);
+        return;
     }
-    booster->model->trees = BUFFER_ITEMS(&archive->trees, Tree);
-    booster->model->tree_count = (uint32_t)BUFFER_COUNT(&archive->trees, Tree);
+    grower->adds_leaves = options->booster == BOOSTER_TREES && options->num_parallel_tree == 1 &&
+                          !needs_lineup(grower->loss.objective);
+    bool has_holdout = booster->history.side_rows[SIDE_HELD_OUT] > 0;
+    Pass pass = {.phase = PHASE_BOOSTING, .rounds = (uint32_t)options->n_estimators};
+    if (options->chooses_rounds && !(has_holdout && options->early_stopping_rounds))
+        pass.rounds = UNVALIDATED_ROUNDS;
+    uint32_t rounds = model->rounds = run_pass(booster, &pass);
+    history_store(booster, pass.judged);
+    if (options->refit && has_holdout) {
+        discard_trees(&booster->archive.trees);
+        rounds = run_pass(booster, &(Pass){.phase = PHASE_REFITTING, .rounds = rounds, .judged = UINT32_MAX});
+    }
+    model->trees = BUFFER_ITEMS(&booster->archive.trees, Tree);
+    model->tree_count = rounds * (uint32_t)options->num_parallel_tree * model->output_count;
+    if (options->booster == BOOSTER_DART)
+        dart_weigh_trees(booster, rounds);
 }

@@ -48,7 +48,7 @@ void model_compact(Model *model)
     uint32_t *column_numbers = GBM_NEW(uint32_t, model->column_count), column_count = 0, feature_count = 0;
     Column *columns = GBM_NEW(Column, model->column_count);
     for (uint32_t c = 0; c < model->column_count; c++)
-        if (model->columns[c].role != ROLE_CANDIDATE) {
+        if (model->columns[c].role < ROLE_CANDIDATE) {
             columns[column_count] = model->columns[c];
             column_numbers[c] = column_count++;
         }

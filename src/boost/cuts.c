@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "boost/features.h"
+#include "boost/sort.h"
 
 /* Beyond so many bins in all, a sparse feature gets a bin per 64 rows, so that histograms follow the non-zeros. */
 #define SPARSE_BIN_BUDGET 262144
@@ -60,37 +61,23 @@ static void read_row(void *argument, const RawRow *row, uint32_t copies)
     reading->row++;
 }
 
-/* A radix sort that skips the bytes in which all keys agree. Returns whichever array holds the result. */
-static Value *sort_values(Value *values, Value *spare, size_t count)
+/* `room` holds two keys and two numbers for each value. Returns how many are distinct. */
+static size_t sort_distinct(const Value *values, size_t count, Value *distinct, char *room)
 {
-    Key differing = 0;
-    for (size_t i = 1; i < count; i++)
-        differing |= values[i].key ^ values[0].key;
-    for (int shift = 0; shift < 64; shift += 8) {
-        if (!(differing >> shift & 255))
-            continue;
-        uint32_t starts[257] = {0};
-        for (size_t i = 0; i < count; i++)
-            starts[(values[i].key >> shift & 255) + 1]++;
-        for (int digit = 1; digit < 256; digit++)
-            starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            spare[starts[values[i].key >> shift & 255]++] = values[i];
-        Value *sorted = spare;
-        spare = values;
-        values = sorted;
+    Key *keys = (Key *)room;
+    uint32_t *copies = (uint32_t *)(keys + 2 * count);
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = values[i].key;
+        copies[i] = values[i].copies;
     }
-    return values;
-}
-
-static size_t merge_equal(const Value *sorted, size_t count, Value *distinct)
-{
+    Sorting sorting = {keys, keys + count, copies, copies + count};
+    sort_on_host(&sorting, count);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
-        if (kept && distinct[kept - 1].key == sorted[i].key)
-            distinct[kept - 1].copies += sorted[i].copies;
+        if (kept && distinct[kept - 1].key == sorting.keys[i])
+            distinct[kept - 1].copies += sorting.values[i];
         else
-            distinct[kept++] = sorted[i];
+            distinct[kept++] = (Value){sorting.keys[i], sorting.values[i], 0};
     return kept;
 }
 
@@ -160,14 +147,13 @@ static void note_pattern(const Feature *feature, const Value *values, size_t cou
             usage->pattern[value->row / 64] |= 1ULL << value->row % 64;
 }
 
-static void cut_feature(const Cutter *cutter, uint32_t f, Value *values, size_t count, Value *spare)
+static void cut_feature(const Cutter *cutter, uint32_t f, const Value *values, size_t count, char *room)
 {
     Feature *feature = &cutter->intake->model->features[f];
     const Column *column = &cutter->intake->model->columns[feature->column];
     FeatureUsage *usage = &cutter->usage[f];
-    const Value *sorted = sort_values(values, spare, count);
-    Value *distinct = sorted == values ? spare : values, commonest = {0};
-    size_t distinct_count = merge_equal(sorted, count, distinct);
+    Value *distinct = (Value *)room, commonest = {0};
+    size_t distinct_count = sort_distinct(values, count, distinct, room + count * sizeof(Value));
     uint64_t rows = 0;
     for (size_t i = 0; i < distinct_count; i++) {
         rows += distinct[i].copies;
@@ -191,7 +177,7 @@ static void cut_feature(const Cutter *cutter, uint32_t f, Value *values, size_t 
         usage->default_bin = missing >= commonest.copies ? 0 : bin_of(feature, commonest.key);
         usage->fill = 1 - (double)GBM_MAX(missing, commonest.copies) / (double)cutter->sample.rows;
     }
-    note_pattern(feature, sorted, count, usage);
+    note_pattern(feature, values, count, usage);
 }
 
 /* An upper estimate for a sparse feature, and exact for a dense one. */
@@ -222,9 +208,9 @@ static void cut_features(void *argument, size_t task, int thread)
     ByteBuffer spare = {0};
     for (uint32_t s = 0; s < reading.count; s++) {
         ByteBuffer *values = &reading.values[s];
-        buffer_reserve(&spare, values->size);
+        buffer_reserve(&spare, values->size * 5 / 2);
         cut_feature(cutter, reading.subjects[s].feature, BUFFER_ITEMS(values, Value), BUFFER_COUNT(values, Value),
-                    BUFFER_ITEMS(&spare, Value));
+                    spare.data);
         buffer_release(values);
     }
     buffer_release(&spare);
@@ -263,14 +249,13 @@ void choose_cuts(Intake *intake, FeatureUsage *usage, const Options *options)
 {
     /* Code 0 is for missing values, and must not push the codes into a wider type. */
     uint32_t max_bins = (uint32_t)options->max_bin - (options->max_bin == 256 || options->max_bin == 65536);
-    Cutter cutter = {
-        .intake = intake, .usage = usage, .sample = sample_finish(intake->sample), .max_bins = max_bins};
+    Cutter cutter = {.intake = intake, .usage = usage, .sample = intake->sample_size, .max_bins = max_bins};
     uint32_t count = list_subjects(&cutter);
 
     size_t total = 0, budget = job_memory_left() / 2 / sizeof(Value);
     for (uint32_t s = 0; s < count; s++)
         total += expected_values(&cutter, &cutter.subjects[s]);
-    size_t per_thread = 2 * cutter.sample.distinct + BLOCK_BYTES / sizeof(Value);
+    size_t per_thread = 4 * cutter.sample.distinct + BLOCK_BYTES / sizeof(Value);
     size_t threads = GBM_CLAMP(GBM_MIN(budget / per_thread, total / 32768), 1, (size_t)current_job()->threads);
     size_t per_task = GBM_MIN(GBM_MIN(divide_up(total, threads), budget / threads / 2), 2 * MIB);
     for (uint32_t end = 0; end < count;) {
@@ -280,7 +265,6 @@ void choose_cuts(Intake *intake, FeatureUsage *usage, const Options *options)
         *BUFFER_PUSH(&cutter.tasks, Span) = (Span){begin, end};
     }
     parallel_for((int)threads, BUFFER_COUNT(&cutter.tasks, Span), cut_features, &cutter);
-    sample_release(intake->sample);
     gbm_free(cutter.subjects);
     buffer_release(&cutter.tasks);
 }

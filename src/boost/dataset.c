@@ -30,11 +30,21 @@ static PageLayout lay_out_page(const Dataset *dataset, PageShape shape, char *ba
     page->row_entries = carve(base, &layout, shape.entries ? pitch * sizeof(Span) : 0);
     page->entries = carve(base, &layout, shape.entries * sizeof(uint32_t));
     page->entry_count = carve(base, &layout, sizeof(uint32_t));
-    page->targets = carve(base, &layout, pitch * sizeof(double));
-    page->weights = carve(base, &layout, dataset->has_weights ? pitch * sizeof(float) : 0);
+    const PageNeeds *needs = &dataset->needs;
+    uint32_t objective = grower->loss.objective;
+    page->targets = carve(base, &layout, pitch * grower->loss.target_count * sizeof(double));
     page->hashes = carve(base, &layout, pitch * sizeof(uint32_t));
+    page->sides = carve(base, &layout, pitch);
+    page->weights = carve(base, &layout, needs->weights ? pitch * sizeof(float) : 0);
+    page->starts = carve(base, &layout, needs->starts ? cells * sizeof(double) : 0);
+    page->latest =
+        carve(base, &layout, objective == OBJECTIVE_COX || objective == OBJECTIVE_AFT ? pitch * sizeof(double) : 0);
+    page->full_hashes =
+        carve(base, &layout, needs->copy_numbers || needs_lineup(objective) ? pitch * sizeof(Key) : 0);
+    page->group_keys = carve(base, &layout, objective_ranks(objective) ? pitch * sizeof(Key) : 0);
+    page->positions = carve(base, &layout, needs_lineup(objective) ? pitch * sizeof(uint32_t) : 0);
     layout.changing_offset = layout.size;
-    page->log_totals = carve(base, &layout, grower->objective == OBJECTIVE_SOFTMAX ? pitch * sizeof(double) : 0);
+    page->log_totals = carve(base, &layout, objective == OBJECTIVE_SOFTMAX ? pitch * sizeof(double) : 0);
     page->margins = carve(base, &layout, cells * sizeof(double));
     page->gradients = carve(base, &layout, cells * sizeof(Gradient));
     page->packed = carve(base, &layout, cells * sizeof(uint32_t));
@@ -63,6 +73,7 @@ typedef struct Builder {
     Dataset *dataset;
     ByteBuffer pieces, pages;
     Blob *run_window;
+    InitialModel *initial;
 } Builder;
 
 static const char *load_run(Builder *builder, const Run *run)
@@ -161,6 +172,9 @@ static void bin_pieces(Builder *builder)
         }
         store->device->bin_rows(builder->binner, (const BlockHeader *)(data + piece->offset), piece->rows, &page,
                                 piece->page_row);
+        if (builder->initial)
+            add_initial_margins(builder->initial, dataset->grower, (const BlockHeader *)(data + piece->offset),
+                                piece->rows, &page, piece->page_row);
         if (piece == last || piece[1].run != piece->run) {
             store_drop(store, runs[piece->run].blob);
             buffer_release(&runs[piece->run].blocks);
@@ -170,12 +184,12 @@ static void bin_pieces(Builder *builder)
     }
 }
 
-Dataset *dataset_build(Intake *intake, const Binner *binner, const Grower *grower)
+Dataset *dataset_build(Intake *intake, const Binner *binner, const Grower *grower, PageNeeds needs,
+                       InitialModel *initial)
 {
     Dataset *dataset = GBM_NEW(Dataset, 1);
-    *dataset =
-        (Dataset){.store = intake->store, .grower = grower, .has_weights = binner->weight_column != NO_COLUMN};
-    Builder builder = {.intake = intake, .binner = binner, .dataset = dataset};
+    *dataset = (Dataset){.store = intake->store, .grower = grower, .needs = needs};
+    Builder builder = {.intake = intake, .binner = binner, .dataset = dataset, .initial = initial};
     *BUFFER_PUSH(&builder.pages, StoredPage) = (StoredPage){0};
     for (uint32_t r = 0; r < BUFFER_COUNT(&intake->runs, Run); r++) {
         Run *run = BUFFER_ITEMS(&intake->runs, Run) + r;
@@ -205,11 +219,20 @@ Page dataset_open(Dataset *dataset, uint32_t number)
     return lay_out_page(dataset, stored->shape, dataset->window).page;
 }
 
-void dataset_close(Dataset *dataset, uint32_t number, bool is_changed)
+void dataset_close(Dataset *dataset, uint32_t number, PageChange change)
 {
     const StoredPage *stored = &dataset->pages[number];
-    if (!is_changed || blob_is_resident(dataset->store, stored->blob))
+    if (change == PAGE_UNCHANGED || blob_is_resident(dataset->store, stored->blob))
         return;
-    size_t offset = lay_out_page(dataset, stored->shape, NULL).changing_offset;
+    size_t offset = change == PAGE_BOOSTED ? lay_out_page(dataset, stored->shape, NULL).changing_offset : 0;
     blob_save(dataset->store, stored->blob, dataset->window, offset, stored->blob->size - offset);
+}
+
+void dataset_run_step(Dataset *dataset, Step step, Work *work, PageChange change)
+{
+    for (uint32_t p = 0; p < dataset->page_count; p++) {
+        work->page = dataset_open(dataset, p);
+        dataset->store->device->run_step(step, work, work->page.rows);
+        dataset_close(dataset, p, change);
+    }
 }

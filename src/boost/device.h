@@ -5,14 +5,16 @@
  */
 #pragma once
 
-#include "boost/grower.h"
+#include "boost/binner.h"
 #include "boost/report.h"
+#include "boost/steps/steps.h"
 #include "model/scorer.h"
 
 typedef struct Device {
     bool is_host; /* then its memory is the job's, and it lacks the second group */
 
     void (*describe)(DeviceStatus *status);
+    void (*copy)(void *memory, const void *from, size_t size);
     void (*clear)(void *memory, size_t size);
     void (*upload)(void *memory, const void *host, size_t size);
     void (*download)(void *host, const void *memory, size_t size);
@@ -23,9 +25,13 @@ typedef struct Device {
     void *(*allocate)(size_t size); /* NULL when full; this and the next two never fail */
     void (*release)(void *memory);
     void (*trim)(void); /* gives released memory back to the system */
-    /* `codes` holds a code per feature for `code_rows` rows; `sums` gets output_count sums per row. */
-    void (*score)(const Scorer *scorer, const BlockHeader *block, uint32_t rows, uint32_t *codes,
-                  uint32_t code_rows, int64_t *sums);
+
+    void (*run_step)(Step step, const Work *work, size_t count);
+    /* Stable, by key. It may swap the arrays with their spares. With no keys, it only sets scratch_size. */
+    void (*sort)(Sorting *sorting, size_t count);
+    /* Gives output_count sums of leaves per row. `codes` has room for a code per feature of `code_rows` rows. */
+    void (*score)(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, uint32_t code_rows,
+                  int64_t *sums);
 
     /* Adds row_entry_bound of the block's rows to *total. */
     void (*count_entries)(const Binner *binner, const BlockHeader *block, uint32_t rows, uint32_t *total);
@@ -33,7 +39,7 @@ typedef struct Device {
     void (*bin_rows)(const Binner *binner, const BlockHeader *block, Span rows, const Page *page,
                      uint32_t page_row);
 
-    /* Adds leaf_values to the margins, takes the gradients and counts their magnitudes. */
+    /* Takes the gradients and counts their magnitudes. For softmax, STEP_advance_softmax comes first. */
     void (*take_gradients)(const Grower *grower, const Page *page);
     void (*plant_trees)(const Grower *grower);
     /* Packs the gradients and sums them into the roots. */
@@ -45,7 +51,6 @@ typedef struct Device {
     void (*split_nodes)(const Grower *grower, Level level);
     /* Moves rows to this last depth and sums each leaf precisely. No tree has more than node_bound nodes. */
     void (*sum_leaves)(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound);
-    void (*set_leaf_values)(const Grower *grower, uint32_t node_bound);
 } Device;
 
 #ifdef __cplusplus

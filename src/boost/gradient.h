@@ -30,7 +30,7 @@ typedef struct Scale {
     double precise;
 } Scale;
 
-/* A packed gradient is g << 16 | h. Every row has h of 1 or more, which leaves h = 0 for the marker. */
+/* A packed gradient is g << 16 | h. A row that is present has h of 1 or more; one that is absent packs to 0. */
 #define PACKED_OUTLIER 0x80000000U
 #define GRADIENT_BITS 15
 #define HESSIAN_BITS 16
@@ -62,8 +62,10 @@ GBM_INLINE uint32_t magnitude_of(float value)
 /*
  * Scales for values whose magnitudes, zero aside, lie from `first` to `last`; the coarse one fills `bits` bits. At
  * most one row in 1024 becomes an outlier; but with `protect_median`, as many do as leave the median row 5 bits.
+ * Sampling may yet multiply a value by 2^growth_bits, and coarse sums must survive a shift by `spare_bits`.
  */
-GBM_INLINE Scale choose_scale(const uint32_t *counts, int first, int last, int bits, bool protect_median)
+GBM_INLINE Scale choose_scale(const uint32_t *counts, int first, int last, int bits, int growth_bits,
+                              int spare_bits, bool protect_median)
 {
     uint64_t rows = 0;
     double reach = 0; /* above the sum of all |values|: those of magnitude m are below 2^(m - 126) */
@@ -80,16 +82,16 @@ GBM_INLINE Scale choose_scale(const uint32_t *counts, int first, int last, int b
     }
     if (protect_median)
         top = GBM_MIN(top, median + 10);
-    int precise = GBM_MIN(60 - exponent_of(reach), 200);
-    int coarse = GBM_MIN(GBM_MIN(bits + 126 - top, precise), 110);
+    int precise = GBM_MIN(60 - growth_bits - exponent_of(reach), 200);
+    int coarse = GBM_MIN(GBM_MIN(bits - growth_bits + 126 - top, precise - spare_bits), 110);
     Scale scale = {(float)power_of_two(coarse), power_of_two(precise)};
     return scale;
 }
 
 /* Depends on the row's values, never on its position. */
-GBM_INLINE uint32_t rounding_noise(uint32_t row_hash, uint32_t round_salt, uint32_t output)
+GBM_INLINE uint32_t rounding_noise(uint32_t row_hash, uint32_t tree_salt, uint32_t output)
 {
-    return hash_mix32(row_hash ^ (round_salt + output * 0x9e3779b9U));
+    return hash_mix32(row_hash ^ (tree_salt + output * 0x9e3779b9U));
 }
 
 GBM_INLINE uint32_t pack_gradient(Gradient gradient, float g_scale, float h_scale, uint32_t noise)
@@ -98,7 +100,7 @@ GBM_INLINE uint32_t pack_gradient(Gradient gradient, float g_scale, float h_scal
     bool fits = (g > -32767.0F) & (g < 32767.0F) & (h < 65535.0F);
     int32_t whole_g = ((int32_t)((fits ? g : 0.0F) * 16384.0F) + (int32_t)(noise & 16383)) >> 14;
     int32_t whole_h = ((int32_t)((fits ? h : 0.0F) * 16384.0F) + (int32_t)(noise >> 18)) >> 14;
-    return fits ? (uint32_t)whole_g << 16 | (uint32_t)GBM_MAX(whole_h, 1) : PACKED_OUTLIER;
+    return fits ? (uint32_t)whole_g << 16 | (uint32_t)GBM_MAX(whole_h, gradient.h > 0) : PACKED_OUTLIER;
 }
 
 GBM_INLINE Sums unpack_gradient(uint32_t packed)
@@ -110,5 +112,5 @@ GBM_INLINE Sums unpack_gradient(uint32_t packed)
 GBM_INLINE Sums widen_gradient(Gradient gradient, double g_scale, double h_scale)
 {
     int64_t h = (int64_t)(gradient.h * h_scale);
-    return make_sums((int64_t)(gradient.g * g_scale), GBM_MAX(h, 1));
+    return make_sums((int64_t)(gradient.g * g_scale), GBM_MAX(h, gradient.h > 0));
 }

@@ -10,8 +10,10 @@ Intake *intake_create(Store *store, Model *model)
     intake->sample = sample_create(store);
     intake->has_length = GBM_NEW(bool, model->column_count);
     intake->ranges = GBM_NEW(KeyRange, model->column_count);
-    for (uint32_t c = 0; c < model->column_count; c++)
+    for (uint32_t c = 0; c < model->column_count; c++) {
         intake->ranges[c].low = UINT64_MAX;
+        intake->has_length[c] = model->columns[c].length > 0;
+    }
     return intake;
 }
 

@@ -24,13 +24,14 @@ typedef struct Intake {
     Store *store;
     Model *model; /* the request's columns; array lengths are filled in as they show */
     Sample *sample;
+    SampleSize sample_size; /* once the scan has ended */
     Log levels;
 
     pthread_mutex_t lock; /* guards the model and what follows */
     ByteBuffer runs;
     bool *has_length;
     KeyRange *ranges; /* per column; kept for those that are not features */
-    uint64_t rows;
+    _Atomic uint64_t rows;
 } Intake;
 
 /* One stream's way in. All zeros but the intake to begin with. */

@@ -1,13 +1,18 @@
 #include "boost/job.h"
 
+#include <math.h>
 #include <omp.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
 
 /* Larger allocations are mapped, so that freeing them gives the memory back to the system at once. */
 #define MAP_THRESHOLD (128 * KIB)
 #define HUGE_PAGE (2 * MIB)
+
+#define NOTICE_SECONDS 5
 
 typedef struct Allocation {
     struct Allocation *next, *previous;
@@ -124,6 +129,32 @@ void job_report(Severity severity, const char *hint, const char *format, ...)
     Report report = make_report(severity, severity == SEVERITY_WARNING ? "01000" : "00000", hint, format, values);
     va_end(values);
     thread_job->report(thread_job, &report);
+}
+
+double monotonic_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+bool job_note_progress(Progress progress, Report *notice)
+{
+    Job *job = thread_job;
+    double last = job->last_notice;
+    progress.seconds = monotonic_seconds() - job->started;
+    ssize_t written __attribute__((unused)) = pwrite(job->progress_file, &progress, sizeof progress, 0);
+    if (progress.seconds < last + NOTICE_SECONDS ||
+        !atomic_compare_exchange_strong(&job->last_notice, &last, progress.seconds))
+        return false;
+    *notice = (Report){SEVERITY_NOTICE, "00000", "", ""};
+    if (progress.phase < PHASE_BOOSTING)
+        snprintf(notice->message, sizeof notice->message, "read %lu rows", progress.rows);
+    else
+        snprintf(notice->message, sizeof notice->message, "%s %u of at most %u: %s %g, up to %.0f s left",
+                 progress.phase == PHASE_REFITTING ? "refitting, round" : "round", progress.round, progress.rounds,
+                 progress.metric, progress.loss, ceil(progress.seconds_left));
+    return true;
 }
 
 void job_pass_on_failure(void)

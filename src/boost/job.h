@@ -16,6 +16,10 @@ typedef struct Job {
     bool (*is_cancelled)(struct Job *job);
     void (*report)(struct Job *job, const Report *report);
 
+    double started;
+    int progress_file;
+    _Atomic double last_notice;
+
     pthread_mutex_t lock; /* guards the allocations and the failure */
     struct Allocation *allocations;
     atomic_size_t memory_used;
@@ -46,3 +50,8 @@ void job_check(void);
 
 void job_report(Severity severity, const char *hint, const char *format, ...)
     __attribute__((format(__printf__, 3, 4)));
+
+double monotonic_seconds(void);
+
+/* Publishes the progress. Returns true every few seconds, with a notice about it for the caller to send. */
+bool job_note_progress(Progress progress, Report *notice);

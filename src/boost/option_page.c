@@ -11,7 +11,8 @@ static const char INTRODUCTION[] =
     "<!-- `make docs` writes this page from src/boost/options.c. -->\n\n"
     "Options are one JSON object, with XGBoost's scikit-learn names and meanings. The other names are accepted "
     "too.\n"
-    "An unknown name, a value out of range, or one option under two names is an error.\n";
+    "An unknown name, a value out of range, one option under two names, or one that would have no effect is an "
+    "error.\n";
 
 /* Prints the names after the first `skipped`. */
 static void print_names(const char *names, int skipped)
@@ -34,11 +35,14 @@ static void print_values(const OptionSpec *spec)
         if (spec->high == DBL_MAX)
             printf(" | a number");
         else
-            printf(" | %s%.10g to %.10g", spec->excludes_low ? "above " : "", spec->low, spec->high);
+            printf(" | %s%.10g to %s%.10g", spec->excludes_low ? "above " : "", spec->low,
+                   spec->excludes_high ? "below " : "", spec->high);
+    } else if (spec->kind == OPTION_BOOLEAN) {
+        printf("false | true or false");
     } else {
         printf(" | %s", spec->kind == OPTION_COLUMN    ? "a name"
                         : spec->kind == OPTION_COLUMNS ? "a list of names"
-                                                       : "text");
+                                                       : spec->form);
     }
 }
 
@@ -67,7 +71,7 @@ void print_option_page(void)
             puts(" |");
         }
         for (size_t i = first; i < end; i++)
-            if (OPTION_SPECS[i].kind == OPTION_CHOICE)
+            if (OPTION_SPECS[i].choices)
                 print_choices(&OPTION_SPECS[i]);
     }
 }

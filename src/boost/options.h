@@ -2,35 +2,66 @@
  */
 #pragma once
 
-#include "model/portable.h"
+#include "boost/objectives.h"
 
-typedef enum Objective {
-    OBJECTIVE_AUTOMATIC,
-    OBJECTIVE_SQUARED,
-    OBJECTIVE_LOGISTIC,
-    OBJECTIVE_SOFTMAX,
-    OBJECTIVE_COUNT
-} Objective;
+#define MAX_QUANTILES 100
+#define MAX_METRICS 16
+#define MAX_INTERACTION_LISTS 64
+#define MAX_SYMMETRIC_DEPTH 16
+
+typedef enum GrowPolicy { GROW_BY_DEPTH, GROW_BY_GAIN, GROW_SYMMETRIC } GrowPolicy;
+typedef enum SamplingMethod { SAMPLE_UNIFORMLY, SAMPLE_BY_GRADIENT } SamplingMethod;
+typedef enum BoosterKind { BOOSTER_TREES, BOOSTER_DART } BoosterKind;
+typedef enum Distribution { DISTRIBUTION_NORMAL, DISTRIBUTION_LOGISTIC, DISTRIBUTION_EXTREME } Distribution;
 
 typedef struct Options {
     double missing;
-    int64_t objective;
-    int64_t n_estimators, max_depth, max_bin, grow_policy;
+
+    int64_t objective, aft_loss_distribution, num_class;
+    double tweedie_variance_power, huber_slope, aft_loss_distribution_scale, scale_pos_weight;
+    uint32_t quantile_count, metric_count;
+    double quantiles[MAX_QUANTILES];             /* ascending */
+    Metric metrics[MAX_METRICS + MAX_QUANTILES]; /* the last one decides when to stop */
+    bool balances_classes;
+
+    int64_t n_estimators, max_depth, max_leaves, max_bin, grow_policy, min_child_samples, max_cat_threshold,
+        tree_method;
     double learning_rate, min_child_weight, reg_lambda, reg_alpha, gamma, max_delta_step, cat_smooth;
+    bool limits_interactions;
+
+    int64_t sampling_method, bagging_freq, booster, num_parallel_tree;
+    double subsample, colsample_bytree, colsample_bylevel, colsample_bynode, rate_drop, skip_drop;
+
+    double validation_fraction, time_limit;
+    int64_t refit, early_stopping_rounds;
+    bool chooses_rounds;
+    bool is_holdout_optional; /* nobody asked for one, so a table that is too small does without */
+    bool only_evaluates;      /* for gbm_evaluate: every row is held out, and nothing is learned */
+
     int64_t random_state, n_jobs, verbosity;
 } Options;
 
-/* The default when n_estimators is not given either. */
-#define UNTUNED_LEARNING_RATE 0.1
+/* What the options say about one column. */
+typedef struct ColumnRule {
+    uint64_t interactions; /* a bit for each list that names it */
+    int32_t monotone;
+} ColumnRule;
+
+/* The class's name follows, ended by a NUL and padded to 8 bytes. */
+typedef struct ClassWeight {
+    double weight;
+    uint64_t size; /* with the name */
+} ClassWeight;
 
 typedef enum OptionKind {
     OPTION_NUMBER,
     OPTION_INTEGER,
+    OPTION_BOOLEAN,
     OPTION_CHOICE,
-    /* These have no field in Options: only src/pg reads them. */
+    /* These have no field of their own in Options. */
     OPTION_COLUMN,
     OPTION_COLUMNS,
-    OPTION_TEXT
+    OPTION_OTHER
 } OptionKind;
 
 typedef struct OptionSpec {
@@ -39,15 +70,16 @@ typedef struct OptionSpec {
     OptionKind kind;
     size_t offset;
     double initial, low, high;
-    bool excludes_low;
-    bool is_transient;          /* changes how a job runs, never its model */
+    bool excludes_low, excludes_high;
+    bool is_transient;          /* has no place in a model */
+    uint32_t objectives;        /* a bit for each one that uses it; 0 for all */
     const char *const *choices; /* each as `names`; the list ends with NULL */
+    const char *form;           /* what an OPTION_OTHER looks like */
     const char *description;
 } OptionSpec;
 
 extern const OptionSpec OPTION_SPECS[];
 extern const size_t OPTION_COUNT;
-extern const char *const OBJECTIVE_NAMES[];
 
 /* The length of the first of a list of names. */
 static inline int main_name_length(const char *names)

@@ -26,7 +26,7 @@ typedef struct BinColumn {
 typedef struct Place {
     uint32_t first_cell, bins, default_bin;
     uint32_t offset, width, base; /* offset is NO_COLUMN when it has only entries */
-    uint32_t is_categorical;
+    uint32_t is_categorical;      /* if so, 1 + how many categorical features come before it */
 } Place;
 
 typedef struct Storage {
@@ -44,6 +44,9 @@ typedef struct __attribute__((aligned(8))) Listed {
     uint32_t row, packed;
 } Listed;
 
+/* A watched row is fitted, and is one of those that the training metrics are measured on. */
+typedef enum Side { SIDE_FITTED, SIDE_WATCHED, SIDE_HELD_OUT, SIDE_COUNT } Side;
+
 typedef struct Page {
     uint32_t rows;
     size_t pitch; /* rows, rounded up; the distance between columns, and between outputs */
@@ -52,9 +55,16 @@ typedef struct Page {
     Span *row_entries; /* NULL when the page has no entries */
     uint32_t *entries; /* cells */
     uint32_t *entry_count;
-    double *targets;
-    float *weights; /* NULL when all are 1 */
-    uint32_t *hashes;
+    double *targets;  /* per target and row */
+    uint32_t *hashes; /* of the row; or of its copy number too, or of its ranking group */
+    uint8_t *sides;
+
+    /* Each of these is NULL unless the job needs it. */
+    float *weights;
+    double *starts; /* per output and row: the margin before the base and any tree */
+    double *latest; /* when a survival event happened at the latest */
+    Key *full_hashes, *group_keys;
+    uint32_t *positions; /* in the lineup */
 
     /* What boosting changes: per row, per output and row, then per output and node. */
     double *log_totals;
@@ -65,16 +75,6 @@ typedef struct Page {
     uint32_t *listed_counts;
     Span *list_spans;
 } Page;
-
-/* How a raw row becomes a row of a page. */
-typedef struct Binner {
-    Coder coder;
-    Storage storage;
-    FeatureCoder target; /* categorical when it holds classes */
-    uint32_t target_domain, weight_domain;
-    uint32_t weight_column; /* or NO_COLUMN */
-    double weight_scale;
-} Binner;
 
 GBM_INLINE uint32_t group_count(const Storage *storage)
 {
@@ -133,62 +133,4 @@ GBM_INLINE uint32_t page_bin(const Page *page, const Place *place, uint32_t row)
             if (page->entries[e] - place->first_cell < place->bins)
                 return page->entries[e] - place->first_cell;
     return place->default_bin;
-}
-
-GBM_INLINE void bin_row_labels(const Binner *binner, const RawRow *raw, const Page *page, uint32_t row)
-{
-    Key target = row_key(raw, binner->target.column, 0, binner->target.words);
-    page->targets[row] = binner->target.is_categorical ? coder_code(&binner->coder, &binner->target, target) - 1
-                                                       : number_of_key(binner->target_domain, target);
-    page->hashes[row] = (uint32_t)row_hash(raw);
-    if (page->weights) {
-        Key weight = row_key(raw, binner->weight_column, 0, domain_words(binner->weight_domain));
-        page->weights[row] = (float)(number_of_key(binner->weight_domain, weight) * binner->weight_scale);
-    }
-}
-
-/* At least as many entries as bin_row_entries writes. */
-GBM_INLINE uint32_t row_entry_bound(const Binner *binner, const RawRow *raw)
-{
-    uint32_t count = raw->entry_count;
-    for (uint32_t i = 0; i < binner->storage.rare_count; i++) {
-        uint32_t f = binner->storage.rare[i];
-        count += coder_dense_code(&binner->coder, &binner->coder.features[f], raw) !=
-                 binner->storage.places[f].default_bin;
-    }
-    return count;
-}
-
-/* Stores a bin in its column if that is still free in this row, else as the entry at `end`. Returns the new end. */
-GBM_INLINE uint32_t store_rare_bin(const Page *page, const Place *place, uint32_t row, uint32_t bin, uint32_t end)
-{
-    if (bin == place->default_bin)
-        return end;
-    if (place->offset != NO_COLUMN && page_load(page, place->offset, place->width, row) == 0) {
-        page_store(page, place, row, place->base + bin);
-        return end;
-    }
-    page->entries[end] = place->first_cell + bin;
-    return end + 1;
-}
-
-/* Bins every feature that is not direct, using the entries from `begin` on. */
-GBM_INLINE void bin_row_entries(const Binner *binner, const RawRow *raw, const Page *page, uint32_t row,
-                                uint32_t begin)
-{
-    const Coder *coder = &binner->coder;
-    const Place *places = binner->storage.places;
-    uint32_t end = begin;
-    for (uint32_t i = 0; i < binner->storage.rare_count; i++) {
-        uint32_t f = binner->storage.rare[i];
-        end = store_rare_bin(page, &places[f], row, coder_dense_code(coder, &coder->features[f], raw), end);
-    }
-    for (uint32_t e = 0; e < raw->entry_count; e++) {
-        uint32_t f = coder_sparse_feature(coder, raw->entries[e].id);
-        if (f != NO_FEATURE)
-            end = store_rare_bin(page, &places[f], row, coder_code(coder, &coder->features[f], raw->entries[e].key),
-                                 end);
-    }
-    page->row_entries[row].begin = begin;
-    page->row_entries[row].end = end;
 }

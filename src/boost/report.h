@@ -24,6 +24,16 @@ make_report(Severity severity, const char *sqlstate, const char *hint, const cha
     return report;
 }
 
+typedef enum Phase { PHASE_READING, PHASE_BINNING, PHASE_BOOSTING, PHASE_REFITTING } Phase;
+
+/* The engine keeps this up to date in a file, where any session can read it. NaN is unknown. */
+typedef struct Progress {
+    uint32_t phase, round, rounds;
+    uint64_t rows;
+    double loss, seconds, seconds_left;
+    char metric[32];
+} Progress;
+
 typedef struct DeviceStatus {
     char name[128];
     int64_t memory, memory_used; /* -1 when unknown */

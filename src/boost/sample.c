@@ -6,20 +6,20 @@
 
 #define SHARDS 16
 
-/* A row costs more the wider it is, so the sample holds 131,072 to 262,144 narrow rows, or a sixteenth of that. */
+/* A row costs more the wider it is, so the sample holds 65,536 to 131,072 narrow rows, or an eighth of that. */
 #define NARROW_ROW_COST 32
-#define WIDE_ROW_COST 512
-#define SHARD_BUDGET (262144 / SHARDS * NARROW_ROW_COST)
+#define WIDE_ROW_COST 256
+#define SHARD_BUDGET (131072 / SHARDS * NARROW_ROW_COST)
 
-typedef struct Member {
+typedef struct Sampled {
     uint64_t hash;
     uint32_t copies, cost; /* no copies: a free slot */
-} Member;
+} Sampled;
 
 typedef struct Shard {
     pthread_mutex_t lock;
     _Atomic uint64_t bound;
-    Member *members;
+    Sampled *members;
     size_t capacity, count, cost;
 } Shard;
 
@@ -40,7 +40,7 @@ Sample *sample_create(Store *store)
     return sample;
 }
 
-static Member *find_member(const Shard *shard, uint64_t hash)
+static Sampled *find_member(const Shard *shard, uint64_t hash)
 {
     size_t slot = hash / SHARDS & (shard->capacity - 1);
     while (shard->members[slot].copies && shard->members[slot].hash != hash)
@@ -50,9 +50,9 @@ static Member *find_member(const Shard *shard, uint64_t hash)
 
 static void rebuild_shard(Shard *shard, size_t capacity)
 {
-    Member *old = shard->members;
+    Sampled *old = shard->members;
     size_t old_capacity = shard->capacity;
-    shard->members = GBM_NEW(Member, capacity);
+    shard->members = GBM_NEW(Sampled, capacity);
     shard->capacity = capacity;
     shard->count = shard->cost = 0;
     for (size_t slot = 0; slot < old_capacity; slot++)
@@ -90,7 +90,7 @@ static void take_offer(void *argument)
         uint64_t hash = row_hash(&row);
         if (shard->count * 4 >= shard->capacity * 3)
             rebuild_shard(shard, GBM_MAX(shard->capacity * 4, 128));
-        Member *member = hash <= shard->bound ? find_member(shard, hash) : NULL;
+        Sampled *member = hash <= shard->bound ? find_member(shard, hash) : NULL;
         if (!member || member->copies++) {
             offer->rows[i] = UINT32_MAX;
             continue;
@@ -193,7 +193,7 @@ SampleSize sample_finish(Sample *sample)
 
     SampleSize size = {.is_complete = sample->bound == UINT64_MAX};
     for (const Shard *shard = sample->shards; shard < sample->shards + SHARDS; shard++) {
-        for (const Member *member = shard->members; member < shard->members + shard->capacity; member++) {
+        for (const Sampled *member = shard->members; member < shard->members + shard->capacity; member++) {
             uint32_t copies = member->hash <= sample->bound ? member->copies : 0;
             size.distinct += copies > 0;
             size.rows += copies;
@@ -201,6 +201,7 @@ SampleSize sample_finish(Sample *sample)
         if (shard->members)
             gbm_free(shard->members);
     }
+    size.all_distinct = (double)size.distinct * (0x1p64 / (double)sample->bound);
     return size;
 }
 

@@ -18,6 +18,7 @@ typedef struct SampleFeed {
 
 typedef struct SampleSize {
     uint64_t distinct, rows;
+    double all_distinct; /* an estimate for the whole source */
     bool is_complete;
 } SampleSize;
 

@@ -1,15 +1,24 @@
 /* What a split gains, which of two splits is better, and what a leaf is worth. */
 #pragma once
 
+#include <math.h>
+
 #include "boost/gradient.h"
 
 /* The options that shape a tree, in the units of some Sums. */
 typedef struct Penalties {
     double l2, l1, least_hessian, least_gain;
-    double largest_step; /* 0 is no limit */
+    double lowest, highest; /* a leaf's step */
 } Penalties;
 
-typedef enum SplitKind { SPLIT_NONE, SPLIT_THRESHOLD, SPLIT_ONE_CATEGORY, SPLIT_ORDERED_CATEGORIES } SplitKind;
+/* SPLIT_PASS sends every row left: a node sits out one level of a symmetric tree. */
+typedef enum SplitKind {
+    SPLIT_NONE,
+    SPLIT_THRESHOLD,
+    SPLIT_PASS,
+    SPLIT_ONE_CATEGORY,
+    SPLIT_ORDERED_CATEGORIES
+} SplitKind;
 
 /*
  * Categories are ordered by their smoothed mean gradient without a sort: they fall into buckets of equal width,
@@ -35,12 +44,19 @@ typedef struct Search {
     Sums total, missing;
     double cost; /* the node's own score, and any charge for the split's freedom */
     uint32_t feature;
+    int32_t monotone;
+    uint32_t least_rows, row_mask; /* where rows are counted, the count is in the low bits of h */
+    bool is_limited;
 } Search;
 
 GBM_INLINE Penalties penalties_in_units(Penalties real, double g_unit, double h_unit)
 {
-    Penalties scaled = {real.l2 / h_unit, real.l1 / g_unit, real.least_hessian / h_unit,
-                        real.least_gain / g_unit * h_unit / g_unit, real.largest_step * h_unit / g_unit};
+    Penalties scaled = {real.l2 / h_unit,
+                        real.l1 / g_unit,
+                        real.least_hessian / h_unit,
+                        real.least_gain / g_unit * h_unit / g_unit,
+                        real.lowest * (h_unit / g_unit),
+                        real.highest * (h_unit / g_unit)};
     return scaled;
 }
 
@@ -49,21 +65,14 @@ GBM_INLINE double leaf_step(const Penalties *penalties, Sums sums)
     double g = (double)sums.g, h = (double)sums.h + penalties->l2;
     double shrunk = g > penalties->l1 ? g - penalties->l1 : g < -penalties->l1 ? g + penalties->l1 : 0;
     double step = h > 0 ? -shrunk / h : 0;
-    return penalties->largest_step > 0 ? GBM_CLAMP(step, -penalties->largest_step, penalties->largest_step) : step;
+    return GBM_CLAMP(step, penalties->lowest, penalties->highest);
 }
 
-/* Twice the loss that a leaf with these sums removes. */
-GBM_INLINE double leaf_score(const Penalties *penalties, Sums sums)
+/* Twice the loss that this step removes from rows with these sums. */
+GBM_INLINE double step_score(const Penalties *penalties, Sums sums, double step)
 {
-    double step = leaf_step(penalties, sums), size = step < 0 ? -step : step;
-    return -(2 * ((double)sums.g * step + penalties->l1 * size) + ((double)sums.h + penalties->l2) * step * step);
-}
-
-GBM_INLINE Search begin_search(const Penalties *penalties, Sums total, Sums missing, uint32_t feature)
-{
-    /* The excess keeps rounding error from passing for a gain. */
-    Search search = {*penalties, total, missing, leaf_score(penalties, total) * (1 + 0x1p-48), feature};
-    return search;
+    return -(2 * ((double)sums.g * step + penalties->l1 * fabs(step)) +
+             ((double)sums.h + penalties->l2) * step * step);
 }
 
 GBM_INLINE Split no_split(void)
@@ -89,28 +98,42 @@ GBM_INLINE bool split_is_better(const Split *a, const Split *b)
     return gain_is_better(a->gain, split_rank(a), b->gain, split_rank(b));
 }
 
-GBM_INLINE void consider_split(const Search *search, SplitKind kind, uint32_t rule, Sums left,
-                               bool missing_goes_right, Split *best)
+#define NO_GAIN (-INFINITY)
+
+/* NO_GAIN if the split is not allowed, or surely gains less than `rival`. */
+GBM_INLINE double split_gain(const Search *search, Sums left, double rival)
 {
-    Sums right = sums_subtract(search->total, left);
-    int64_t lighter = GBM_MIN(left.h, right.h);
-    if (lighter <= 0 || (double)lighter < search->penalties.least_hessian)
-        return;
     const Penalties *penalties = &search->penalties;
+    Sums right = sums_subtract(search->total, left);
     double gl = (double)left.g, hl = (double)left.h + penalties->l2;
     double gr = (double)right.g, hr = (double)right.h + penalties->l2;
     double numerator = gl * gl * hr + gr * gr * hl, denominator = hl * hr;
     /* Limits on the leaves can only lower this score, so most candidates end here, before any division. */
-    if (numerator * (1 + 0x1p-40) < (best->gain + search->cost) * denominator)
+    if (numerator * (1 + 0x1p-40) < (rival + search->cost) * denominator)
+        return NO_GAIN;
+    int64_t lighter = GBM_MIN(left.h, right.h);
+    if (lighter <= 0 || (double)lighter < penalties->least_hessian ||
+        GBM_MIN((uint32_t)left.h & search->row_mask, (uint32_t)right.h & search->row_mask) < search->least_rows)
+        return NO_GAIN;
+    if (!search->is_limited)
+        return numerator / denominator - search->cost;
+    double left_step = leaf_step(penalties, left), right_step = leaf_step(penalties, right);
+    if ((right_step - left_step) * search->monotone < 0)
+        return NO_GAIN;
+    return step_score(penalties, left, left_step) + step_score(penalties, right, right_step) - search->cost;
+}
+
+GBM_INLINE void consider_split(const Search *search, SplitKind kind, uint32_t rule, Sums left,
+                               bool missing_goes_right, Split *best)
+{
+    double gain = split_gain(search, left, best->gain);
+    if (gain < best->gain)
         return;
-    bool is_limited = penalties->l1 > 0 || penalties->largest_step > 0;
-    double gain =
-        (is_limited ? leaf_score(penalties, left) + leaf_score(penalties, right) : numerator / denominator) -
-        search->cost;
     /* With no missing rows to learn from, missing values follow the heavier child. */
-    Split split = {left,  gain,          search->feature,
-                   rule,  (uint8_t)kind, (uint8_t)(search->missing.h ? missing_goes_right : right.h > left.h),
-                   {0, 0}};
+    Split split = {
+        left,  gain,          search->feature,
+        rule,  (uint8_t)kind, (uint8_t)(search->missing.h ? missing_goes_right : search->total.h - left.h > left.h),
+        {0, 0}};
     if (split_is_better(&split, best))
         *best = split;
 }
@@ -147,14 +170,37 @@ GBM_INLINE uint32_t category_bucket(CategoryOrder order, double effect)
     return 1 + (uint32_t)((effect - order.lowest) * order.buckets_per_unit);
 }
 
+/* One node's categories, in buckets. */
+typedef struct CategoryCounts {
+    uint32_t present, in_first, in_last; /* categories */
+    uint32_t most_on_a_side;
+    double variance; /* of a gradient */
+} CategoryCounts;
+
 /*
- * The best split of n categories gains about 2n / pi times the variance of a gradient from noise alone, and would
- * crowd out every real split. Beyond a few categories, that gain is charged back.
+ * From noise alone, the best way to part n categories in half gains about 2n / pi times the variance, and a more
+ * lopsided one less. That would crowd out every real split, so beyond a few categories it is charged back.
+ * Categories that share the first or last bucket cannot be told apart, and may go together however many they are.
  */
 #define FREE_CATEGORIES 16
-GBM_INLINE double category_charge(uint32_t categories, double variance)
+GBM_INLINE double category_charge(const CategoryCounts *counts, uint32_t on_left)
 {
-    return categories > FREE_CATEGORIES ? (categories - FREE_CATEGORIES) * 0.64 * variance : 0;
+    uint32_t on_right = counts->present - on_left;
+    if (on_left > GBM_MAX(counts->most_on_a_side, counts->in_first) &&
+        on_right > GBM_MAX(counts->most_on_a_side, counts->in_last))
+        return INFINITY;
+    if (counts->present <= FREE_CATEGORIES)
+        return 0;
+    double balance = 4.0 * on_left * on_right / ((double)counts->present * counts->present);
+    return (counts->present - FREE_CATEGORIES) * 0.64 * sqrt(balance * sqrt(balance)) * counts->variance;
+}
+
+GBM_INLINE void consider_buckets(Search search, const CategoryCounts *counts, uint32_t bucket, Sums left,
+                                 uint32_t on_left, Split *best)
+{
+    search.cost += category_charge(counts, on_left);
+    if (search.cost < INFINITY)
+        consider_sides(&search, SPLIT_ORDERED_CATEGORIES, bucket, left, best);
 }
 
 /* Categories with no row in the node go where missing values go. */

@@ -128,7 +128,7 @@ static void list_features(const Model *model, Storage *storage)
 
 Storage plan_storage(const Model *model, const FeatureUsage *usage)
 {
-    uint32_t count = model->feature_count, rare_features = 0;
+    uint32_t count = model->feature_count, rare_features = 0, categorical = 0;
     Planner planner = {
         .model = model, .usage = usage, .places = GBM_NEW(Place, count), .bundle_of = GBM_NEW(uint32_t, count)};
     for (uint32_t f = 0; f < count; f++)
@@ -140,7 +140,7 @@ Storage plan_storage(const Model *model, const FeatureUsage *usage)
         planner.places[f] = (Place){.bins = model->features[f].key_count + (is_categorical ? 1 : 2),
                                     .default_bin = usage[f].default_bin,
                                     .offset = NO_COLUMN,
-                                    .is_categorical = is_categorical};
+                                    .is_categorical = is_categorical ? ++categorical : 0};
         planner.bundle_of[f] = NO_BUNDLE;
         if (has_many_rare && usage[f].pattern)
             join_bundle(&planner, f);

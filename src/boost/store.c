@@ -176,6 +176,29 @@ Coder store_share_coder(Store *store, const Coder *coder)
     return shared;
 }
 
+Scorer store_share_scorer(Store *store, const Scorer *scorer)
+{
+    Scorer shared = *scorer;
+    shared.coder = store_share_coder(store, &scorer->coder);
+    shared.trees = store_share(store, scorer->trees, scorer->tree_count * sizeof(ScoreTree));
+    shared.nodes = store_share(store, scorer->nodes, scorer->node_count * sizeof(ScoreNode));
+    shared.leaves = store_share(store, scorer->leaves, scorer->node_count * sizeof(int64_t));
+    shared.sets = store_share(store, scorer->sets, scorer->set_words * sizeof(uint32_t));
+    return shared;
+}
+
+Sorting store_sorting(Store *store, size_t count)
+{
+    Sorting sorting = {0};
+    store->device->sort(&sorting, count);
+    sorting.scratch = store_zeros(store, sorting.scratch_size);
+    sorting.keys = store_zeros(store, count * sizeof(Key));
+    sorting.spare_keys = store_zeros(store, count * sizeof(Key));
+    sorting.values = store_zeros(store, count * sizeof(uint32_t));
+    sorting.spare_values = store_zeros(store, count * sizeof(uint32_t));
+    return sorting;
+}
+
 bool blob_is_resident(const Store *store, const Blob *blob)
 {
     return blob->tier == (store->device->is_host ? TIER_HOST : TIER_DEVICE);

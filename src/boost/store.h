@@ -70,3 +70,7 @@ const char *log_read(Store *store, const Log *log, size_t chunk, ByteBuffer *scr
 void log_release(Store *store, Log *log);
 
 Coder store_share_coder(Store *store, const Coder *coder);
+Scorer store_share_scorer(Store *store, const Scorer *scorer);
+
+/* Room on the device to sort so many keys. */
+Sorting store_sorting(Store *store, size_t count);

@@ -1,11 +1,14 @@
 #include "boost/train.h"
 
 #include "boost/compact.h"
+#include "boost/holdout.h"
 #include "boost/storage.h"
 
 /* The target is coded like one more feature, whose categories are the classes. */
-static Binner make_binner(Store *store, const Model *model, const Task *task, const Storage *shared_storage)
+static Binner make_binner(const Intake *intake, const Task *task, const Options *options,
+                          const Storage *shared_storage)
 {
+    const Model *model = intake->model;
     Feature *features = GBM_NEW(Feature, model->feature_count + 1);
     for (uint32_t f = 0; f < model->feature_count; f++)
         features[f] = model->features[f];
@@ -14,38 +17,56 @@ static Binner make_binner(Store *store, const Model *model, const Task *task, co
     Coder coder = coder_build(model->columns, features, model->feature_count + 1);
     gbm_free(features);
 
-    int weight = model_find_role(model, ROLE_WEIGHT);
-    return (Binner){
-        .coder = store_share_coder(store, &coder),
-        .storage = *shared_storage,
-        .target = coder.features[model->feature_count],
-        .target_domain = model->columns[task->target_column].domain,
-        .weight_domain = weight < 0 ? 0 : model->columns[weight].domain,
-        .weight_column = weight < 0 ? NO_COLUMN : (uint32_t)weight,
-        .weight_scale = weight_scale(task),
-    };
+    Binner binner = {.coder = store_share_coder(intake->store, &coder),
+                     .storage = *shared_storage,
+                     .classes = coder.features[model->feature_count],
+                     .targets = task->target_count,
+                     .outputs = model->output_count,
+                     .weight_scale = weight_scale(task)};
+    for (Role role = 0; role < ROLE_COUNT; role++) {
+        int column = model_find_role(model, role);
+        binner.labels[role] =
+            column < 0 ? (Label){NO_COLUMN, 0} : (Label){(uint32_t)column, model->columns[column].domain};
+    }
+    binner.holdout = choose_holdout(intake, binner.labels, options);
+    return binner;
 }
 
-Booster *prepare_training(Intake *intake, const Options *options)
+Booster *prepare_training(Intake *intake, const TrainingRequest *request)
 {
     Store *store = intake->store;
     Model *model = intake->model;
+    const Options *options = &request->options;
     model->rows = intake->rows;
+    intake->sample_size = sample_finish(intake->sample);
     const ColumnLevels *levels = count_levels(store, &intake->levels, model->column_count);
     log_release(store, &intake->levels);
     Task *task = GBM_NEW(Task, 1);
-    *task = resolve_task(intake, levels, options);
-    const FeatureUsage *usage = choose_features(intake, levels, options);
-
+    *task = resolve_task(intake, levels, request);
+    const FeatureUsage *usage = options->only_evaluates ? NULL : choose_features(intake, levels, options);
     Storage storage = plan_storage(model, usage), shared_storage = store_share_storage(store, &storage);
-    Binner binner = make_binner(store, model, task, &shared_storage);
-    Booster *booster = GBM_NEW(Booster, 1);
-    *booster = (Booster){.store = store, .options = options, .task = task, .model = model};
-    booster_reserve(booster, &storage, &shared_storage);
-    booster->dataset = dataset_build(intake, &binner, &booster->grower);
+    Binner binner = make_binner(intake, task, options, &shared_storage);
+    sample_release(intake->sample);
 
-    uint32_t unused; /* a download waits for the binning, so that it counts as reading */
-    store->device->download(&unused, booster->grower.magnitudes, sizeof unused);
+    Booster *booster = GBM_NEW(Booster, 1);
+    *booster = (Booster){.store = store,
+                         .device = store->device,
+                         .options = options,
+                         .task = task,
+                         .model = model,
+                         .initial = request->initial};
+    booster_reserve(booster, &storage, &shared_storage, request->rules);
+    PageNeeds needs = {binner.labels[ROLE_WEIGHT].column != NO_COLUMN,
+                       request->initial || binner.labels[ROLE_OFFSET].column != NO_COLUMN ||
+                           binner.labels[ROLE_EXPOSURE].column != NO_COLUMN,
+                       needs_copy_numbers(intake, &binner.holdout, options)};
+    booster->dataset = dataset_build(intake, &binner, &booster->work.grower, needs,
+                                     request->initial ? initial_model_open(store, request->initial) : NULL);
+    if (needs.copy_numbers)
+        number_copies(booster->dataset, intake, binner.holdout, options);
+    if (needs_lineup(task->objective))
+        lineup_build(booster);
+    history_open(booster);
     return booster;
 }
 
@@ -60,12 +81,16 @@ static bool has_split(const Model *model)
 ByteBuffer finish_training(Booster *booster)
 {
     const Task *task = booster->task;
+    Model *model = booster->model;
     booster_run(booster);
-    bool has_constant_target = task->objective == OBJECTIVE_SQUARED && task->lowest == task->highest;
-    if (!has_split(booster->model) && !has_constant_target)
+    if (booster->options->only_evaluates)
+        return model_encode(model);
+    if (booster->initial)
+        model_prepend(model, booster->initial);
+    if (!has_split(model) && (model->class_count || task->lowest != task->highest))
         job_report(SEVERITY_WARNING,
                    "The features may be constant, or min_child_weight or gamma too high for so few rows.",
                    "no split was found, so the model is constant");
-    model_compact(booster->model);
-    return model_encode(booster->model);
+    model_compact(model);
+    return model_encode(model);
 }

@@ -35,4 +35,6 @@ void cpu_clear_histograms(const Grower *grower, Level level);
 void cpu_add_histograms(const Grower *grower, const Page *page, Level level);
 void cpu_split_nodes(const Grower *grower, Level level);
 void cpu_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound);
-void cpu_set_leaf_values(const Grower *grower, uint32_t node_bound);
+void cpu_run_step(Step step, const Work *work, size_t count);
+void cpu_score(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, uint32_t code_rows,
+               int64_t *sums);

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "boost/sort.h"
 #include "cpu/cpu.h"
 
 #define LEAST_TILE_ROWS 2048
@@ -57,12 +58,22 @@ static void copy(void *to, const void *from, size_t size)
     memcpy(to, from, size);
 }
 
+static void sort(Sorting *sorting, size_t count)
+{
+    if (sorting->keys)
+        sort_on_host(sorting, count);
+}
+
 const Device CPU_DEVICE = {
     .is_host = true,
     .describe = describe,
+    .copy = copy,
     .clear = clear,
     .upload = copy,
     .download = copy,
+    .run_step = cpu_run_step,
+    .sort = sort,
+    .score = cpu_score,
     .count_entries = cpu_count_entries,
     .bin_rows = cpu_bin_rows,
     .take_gradients = cpu_take_gradients,
@@ -73,5 +84,4 @@ const Device CPU_DEVICE = {
     .add_histograms = cpu_add_histograms,
     .split_nodes = cpu_split_nodes,
     .sum_leaves = cpu_sum_leaves,
-    .set_leaf_values = cpu_set_leaf_values,
 };

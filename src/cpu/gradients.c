@@ -1,28 +1,32 @@
 #include "cpu/cpu.h"
 
-static void advance_softmax_tile(const Tile *tile)
-{
-    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
-        advance_softmax_row(tile->grower, tile->page, r);
-}
-
-/* Inlined once per objective, and with copies that no store can alias, so that the loops vectorize. */
-GBM_INLINE void derive_rows(const Tile *tile, uint32_t objective)
+/* Inlined for each of the commonest objectives, and with copies that no store can alias, so that the loops
+ * vectorize. */
+GBM_INLINE void derive_rows(const Tile *tile, uint32_t objective, const double *weights)
 {
     const Grower grower = *tile->grower;
     const Page page = *tile->page;
     const uint32_t output = tile->output;
     const size_t begin = tile->rows.begin, end = tile->rows.end;
     Gradient *gradients = page.gradients + output * page.pitch;
-    if (page.weights) {
 #pragma omp simd
-        for (size_t r = begin; r < end; r++)
-            gradients[r] = row_gradient(&grower, &page, objective, output, r, page.weights[r]);
-    } else {
-#pragma omp simd
-        for (size_t r = begin; r < end; r++)
-            gradients[r] = row_gradient(&grower, &page, objective, output, r, 1);
-    }
+    for (size_t r = begin; r < end; r++)
+        gradients[r] = row_gradient(&grower, &page, objective, output, r, weights[r - begin]);
+}
+
+static void derive_any_rows(const Tile *tile, const double *weights)
+{
+    const Grower *grower = tile->grower;
+    const Page *page = tile->page;
+    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
+        page->gradients[tile->output * page->pitch + r] =
+            row_gradient(grower, page, grower->loss.objective, tile->output, r, weights[r - tile->rows.begin]);
+}
+
+static void weigh_rows(const Tile *tile, double *weights)
+{
+    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
+        weights[r - tile->rows.begin] = fitted_weight(tile->grower, tile->page, tile->output, r);
 }
 
 static void count_magnitudes(const Tile *tile)
@@ -50,23 +54,29 @@ static void count_magnitudes(const Tile *tile)
 
 GBM_VECTORIZED static void derive_tile(const Tile *tile)
 {
-    uint32_t objective = tile->grower->objective;
-    if (objective != OBJECTIVE_SOFTMAX)
+    uint32_t objective = tile->grower->loss.objective;
+    if (objective != OBJECTIVE_SOFTMAX && tile->grower->adds_leaves)
         for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
             add_leaf_value(tile->grower, tile->page, tile->output, r);
-    if (objective == OBJECTIVE_SQUARED)
-        derive_rows(tile, OBJECTIVE_SQUARED);
-    else if (objective == OBJECTIVE_LOGISTIC)
-        derive_rows(tile, OBJECTIVE_LOGISTIC);
+    static _Thread_local double weights[MOST_TILE_ROWS];
+    if (weights_differ(tile->grower, tile->page))
+        weigh_rows(tile, weights);
     else
-        derive_rows(tile, OBJECTIVE_SOFTMAX);
+        for (uint32_t i = 0; i < tile->rows.end - tile->rows.begin; i++)
+            weights[i] = 1;
+    if (objective == OBJECTIVE_SQUARED)
+        derive_rows(tile, OBJECTIVE_SQUARED, weights);
+    else if (objective == OBJECTIVE_LOGISTIC)
+        derive_rows(tile, OBJECTIVE_LOGISTIC, weights);
+    else if (objective == OBJECTIVE_SOFTMAX)
+        derive_rows(tile, OBJECTIVE_SOFTMAX, weights);
+    else
+        derive_any_rows(tile, weights);
     count_magnitudes(tile);
 }
 
 void cpu_take_gradients(const Grower *grower, const Page *page)
 {
-    if (grower->objective == OBJECTIVE_SOFTMAX)
-        for_each_tile(grower, page, 1, (Level){0}, advance_softmax_tile);
     for_each_tile(grower, page, grower->outputs, (Level){0}, derive_tile);
 }
 
@@ -74,9 +84,11 @@ void cpu_plant_trees(const Grower *grower)
 {
     for (uint32_t k = 0; k < grower->outputs; k++) {
         Magnitudes *magnitudes = &grower->magnitudes[k];
-        plant_tree(grower, k, choose_scale(magnitudes->g, 1, MAGNITUDES - 1, GRADIENT_BITS, grower->protect_median),
-                   choose_scale(magnitudes->h, 1, MAGNITUDES - 1, HESSIAN_BITS, grower->protect_median));
-        memset(magnitudes, 0, sizeof *magnitudes);
+        plant_tree(grower, k, magnitudes, 1, MAGNITUDES - 1,
+                   tree_scale(grower, magnitudes, 1, MAGNITUDES - 1, false),
+                   tree_scale(grower, magnitudes, 1, MAGNITUDES - 1, true));
+        if (!grower->keeps_magnitudes)
+            memset(magnitudes, 0, sizeof *magnitudes);
     }
 }
 
@@ -86,18 +98,24 @@ GBM_VECTORIZED static void pack_tile(const Tile *tile)
     const Page *page = tile->page;
     TreeState *tree = &grower->trees[tile->output];
     const Gradient *gradients = page->gradients + tile->output * page->pitch;
-    const uint32_t *hashes = page->hashes, salt = grower->round_salt, output = tile->output;
+    const uint32_t *hashes = page->hashes, salt = grower->sampling.tree_salt, output = tile->output;
     uint32_t *packed = page->packed + output * page->pitch;
     const float g_scale = tree->g_scale.coarse, h_scale = tree->h_scale.coarse;
     const size_t begin = tile->rows.begin, end = tile->rows.end;
+    if (grower->sampling.rows < 1) {
+        for (size_t r = begin; r < end; r++)
+            packed[r] = pack_gradient(tree_gradient(grower, page, output, r), g_scale, h_scale,
+                                      rounding_noise(hashes[r], salt, output));
+    } else {
 #pragma omp simd
-    for (size_t r = begin; r < end; r++)
-        packed[r] = pack_gradient(gradients[r], g_scale, h_scale, rounding_noise(hashes[r], salt, output));
+        for (size_t r = begin; r < end; r++)
+            packed[r] = pack_gradient(gradients[r], g_scale, h_scale, rounding_noise(hashes[r], salt, output));
+    }
 
     Sums total = {0, 0};
     uint64_t squares = 0;
     for (size_t r = begin; r < end; r++) {
-        total = sums_add(total, row_sums(grower, page, output, (uint32_t)r, packed[r]));
+        total = sums_add(total, root_sums(grower, page, output, (uint32_t)r, packed[r]));
         squares += packed_square(packed[r]);
     }
     add_sums_atomically(&tree_nodes(grower, output)->total, total);

@@ -30,6 +30,7 @@ typedef struct Summing {
 typedef struct Rows {
     const Listed *list;
     const uint32_t *packed;
+    Level level;
 } Rows;
 
 static pthread_mutex_t stripes[LOCK_STRIPES];
@@ -37,12 +38,14 @@ static pthread_mutex_t stripes[LOCK_STRIPES];
 static Rows rows_of(const Summing *summing, const Stretch *stretch)
 {
     size_t offset = stretch->output * summing->page->pitch;
-    return (Rows){summing->level.depth ? summing->page->lists + offset : NULL, summing->page->packed + offset};
+    return (Rows){summing->level.depth ? summing->page->lists + offset : NULL, summing->page->packed + offset,
+                  summing->level};
 }
 
 GBM_INLINE Listed row_at(Rows rows, uint32_t position)
 {
-    return rows.list ? rows.list[position] : (Listed){position, rows.packed[position]};
+    Listed listed = rows.list ? rows.list[position] : (Listed){position, rows.packed[position]};
+    return (Listed){listed.row, pass_value(rows.level, listed.packed)};
 }
 
 GBM_INLINE int64_t fuse(uint32_t packed)
@@ -50,10 +53,10 @@ GBM_INLINE int64_t fuse(uint32_t packed)
     return (int64_t)((uint64_t)((int32_t)packed >> 16) << 32) + (packed & 0xffff);
 }
 
-static void add_table(Sums *cells, const int64_t *table, uint32_t bins)
+static void add_table(Sums *cells, const int64_t *table, uint32_t bins, uint32_t shift)
 {
     for (uint32_t b = 0; b < bins; b++)
-        cells[b] = sums_add(cells[b], make_sums(table[b] >> 32, (uint32_t)table[b]));
+        cells[b] = sums_add(cells[b], make_sums(table[b] >> 32, (int64_t)(uint32_t)table[b] << shift));
 }
 
 static pthread_mutex_t *lock_cells(const Stretch *stretch, const BinColumn *column)
@@ -80,7 +83,8 @@ static void add_unfused(const Summing *summing, const Stretch *stretch, Span pos
         Listed listed = row_at(rows, position);
         if (only_outliers && listed.packed != PACKED_OUTLIER)
             continue;
-        Sums sums = row_sums(summing->grower, page, stretch->output, listed.row, listed.packed);
+        Sums sums = row_sums(summing->grower, page, stretch->output, listed.row, listed.packed,
+                             hessian_shift(summing->grower, summing->level));
         const uint8_t *bins =
             columns->width == 1 ? group_row(page, columns->offset / GROUP_WIDTH, listed.row) : NULL;
         for (uint32_t c = 0; c < count; c++) {
@@ -175,7 +179,8 @@ static void sum_columns(void *argument, size_t task, int thread)
                             : fill_wide_table(table, summing->page, columns, rows, stretch->rows);
     pthread_mutex_t *lock = lock_cells(stretch, columns);
     for (uint32_t c = 0; c < count; c++)
-        add_table(stretch->histogram + columns[c].first_cell, table + (size_t)c * LANE_CELLS, columns[c].bins);
+        add_table(stretch->histogram + columns[c].first_cell, table + (size_t)c * LANE_CELLS, columns[c].bins,
+                  hessian_shift(summing->grower, summing->level));
     if (has_outliers)
         add_unfused(summing, stretch, stretch->rows, columns, count, true);
     unlock_cells(lock);
@@ -195,7 +200,8 @@ static void sum_entries(void *argument, size_t task, int thread)
     Sums others = {0, 0};
     for (uint32_t position = stretch->node_rows.begin; position < stretch->node_rows.end; position++) {
         Listed listed = row_at(rows, position);
-        Sums sums = row_sums(summing->grower, page, stretch->output, listed.row, listed.packed);
+        Sums sums = row_sums(summing->grower, page, stretch->output, listed.row, listed.packed,
+                             hessian_shift(summing->grower, summing->level));
         for (Span entries = page->row_entries[listed.row]; entries.begin < entries.end; entries.begin++) {
             uint32_t number = page->entries[entries.begin];
             Sums *cell = number - first < width ? &stretch->histogram[number] : &others;
@@ -213,7 +219,7 @@ static size_t list_stretches(Summing *summing, uint32_t most_rows)
     for (uint32_t k = 0; k < grower->outputs; k++) {
         Span nodes = level_nodes(grower, k, summing->level);
         for (uint32_t node = nodes.begin; node < nodes.end; node += listed_step(summing->level)) {
-            Span all = summing->page ? list_span(grower, summing->page, k, node) : (Span){0, 1};
+            Span all = summing->page ? list_span(grower, summing->page, k, node, true) : (Span){0, 1};
             uint32_t rows = all.end - all.begin, count = (uint32_t)divide_up(rows, most_rows);
             for (uint64_t i = 0; i < count; i++) {
                 Span own = {all.begin + (uint32_t)(rows * i / count),

@@ -43,7 +43,7 @@ static void route_tile(const Tile *tile)
     uint32_t count = 0, unlisted = listed_step(tile->level) - 1;
     for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
         rows[count] = r;
-        count += (nodes[r] >= level.begin) & !(nodes[r] & unlisted);
+        count += (nodes[r] >= level.begin) & !(nodes[r] & unlisted) & (packed[r] != 0);
     }
     if (level.end - level.begin > LOCAL_NODES) {
         for (uint32_t i = 0; i < count; i++)
@@ -73,23 +73,26 @@ void cpu_route_rows(const Grower *grower, const Page *page, Level level)
 
 static void sum_tile(const Tile *tile)
 {
-    const Page *page = tile->page;
-    const TreeState *tree = &tile->grower->trees[tile->output];
-    const uint32_t *nodes = page->nodes + tile->output * page->pitch, count = tree_node_count(tree);
-    const Gradient *gradients = page->gradients + tile->output * page->pitch;
+    const Grower grower = *tile->grower;
+    const Page page = *tile->page;
+    const TreeState *tree = &grower.trees[tile->output];
+    uint32_t *nodes = page.nodes + tile->output * page.pitch, count = tree_node_count(tree);
     const double g_scale = tree->g_scale.precise, h_scale = tree->h_scale.precise;
-    GrowNode *leaves = tree_nodes(tile->grower, tile->output);
+    GrowNode *leaves = tree_nodes(&grower, tile->output);
     step_down(tile);
-    if (count > LOCAL_NODES) {
-        for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
-            add_sums_atomically(&leaves[nodes[r]].precise, widen_gradient(gradients[r], g_scale, h_scale));
-        return;
-    }
+    for (uint32_t r = tile->rows.begin; grower.owners && r < tile->rows.end; r++)
+        nodes[r] = grower.owners[node_index(&grower, tile->output, nodes[r])];
+
     Sums sums[LOCAL_NODES];
-    memset(sums, 0, count * sizeof *sums);
-    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
-        sums[nodes[r]] = sums_add(sums[nodes[r]], widen_gradient(gradients[r], g_scale, h_scale));
-    for (uint32_t n = 0; n < count; n++)
+    memset(sums, 0, (count > LOCAL_NODES ? 0 : count) * sizeof *sums);
+    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
+        Sums own = widen_gradient(tree_gradient(&grower, &page, tile->output, r), g_scale, h_scale);
+        if (count > LOCAL_NODES)
+            add_sums_atomically(&leaves[nodes[r]].precise, own);
+        else
+            sums[nodes[r]] = sums_add(sums[nodes[r]], own);
+    }
+    for (uint32_t n = 0; count <= LOCAL_NODES && n < count; n++)
         if (sums[n].h)
             add_sums_atomically(&leaves[n].precise, sums[n]);
 }
@@ -97,11 +100,4 @@ static void sum_tile(const Tile *tile)
 void cpu_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound)
 {
     for_each_tile(grower, page, grower->outputs, (Level){.depth = depth}, sum_tile);
-}
-
-void cpu_set_leaf_values(const Grower *grower, uint32_t node_bound)
-{
-    for (uint32_t k = 0; k < grower->outputs; k++)
-        for (uint32_t node = 0, count = tree_node_count(&grower->trees[k]); node < count; node++)
-            set_leaf_value(grower, k, node);
 }

@@ -10,18 +10,17 @@ typedef struct Searching {
 } Searching;
 
 /* `rest` stands in for the default bin's cell, which may not be stored. */
-static void scan_bins(const Search *search, SplitKind kind, const Sums *cells, uint32_t bins, uint32_t default_bin,
-                      Sums rest, Split *best)
+static void scan_bins(Search search, const Sums *cells, const Place *place, Sums rest, Split *best)
 {
     Sums left = {0, 0};
     Split found = *best;
-    consider_sides(search, kind, 0, left, &found);
-    for (uint32_t b = 1; b < bins; b++) {
+    consider_sides(&search, SPLIT_THRESHOLD, 0, left, &found);
+    for (uint32_t b = 1, bins = place->bins, default_bin = place->default_bin; b < bins; b++) {
         Sums cell = b == default_bin ? rest : cells[b];
         if (!cell.h)
             continue;
         left = sums_add(left, cell);
-        consider_sides(search, kind, b, left, &found);
+        consider_sides(&search, SPLIT_THRESHOLD, b, left, &found);
     }
     *best = found;
 }
@@ -41,14 +40,19 @@ static void search_categories(const Grower *grower, uint32_t output, Search sear
         consider_one_category(&search, code, cells[code], best);
     }
     CategoryOrder order = category_order(lowest, highest);
-    Sums buckets[CATEGORY_BUCKETS] = {0};
+    Sums buckets[CATEGORY_BUCKETS] = {0}, left = {0, 0};
+    uint32_t in_buckets[CATEGORY_BUCKETS] = {0};
     for (uint32_t code = 1; code < bins; code++)
         if (cells[code].h) {
-            Sums *bucket = &buckets[category_bucket(order, category_effect(cells[code], search.total, smoothing))];
-            *bucket = sums_add(*bucket, cells[code]);
+            uint32_t b = category_bucket(order, category_effect(cells[code], search.total, smoothing));
+            buckets[b] = sums_add(buckets[b], cells[code]);
+            in_buckets[b]++;
         }
-    search.cost += category_charge(present, gradient_variance(grower, output));
-    scan_bins(&search, SPLIT_ORDERED_CATEGORIES, buckets, CATEGORY_BUCKETS, 0, search.missing, best);
+    CategoryCounts counts =
+        category_counts(grower, output, in_buckets, present, present ? category_bucket(order, highest) : 0);
+    for (uint32_t b = 0, on_left = 0; b < CATEGORY_BUCKETS; b++)
+        if (b == 0 || in_buckets[b])
+            consider_buckets(search, &counts, b, left = sums_add(left, buckets[b]), on_left += in_buckets[b], best);
     if (best->feature == search.feature)
         best->order = order;
 }
@@ -88,11 +92,13 @@ static void search_range(void *argument, size_t task, int thread)
         Sums *cells = histogram + place->first_cell;
         Sums stored = complete_cells(cells, sibling ? sibling + place->first_cell : NULL, place->bins);
         Sums rest = sums_subtract(grown->total, sums_subtract(stored, cells[place->default_bin]));
-        Search search = begin_search(&tree->penalties, grown->total, place->default_bin ? cells[0] : rest, f);
+        if (!node_may_use(grower, output, searching->level.depth, grown, f))
+            continue;
+        Search search = begin_search(grower, tree, grown, place->default_bin ? cells[0] : rest, f);
         if (place->is_categorical)
             search_categories(grower, output, search, cells, place->bins, &best);
         else
-            scan_bins(&search, SPLIT_THRESHOLD, cells, place->bins, place->default_bin, rest, &best);
+            scan_bins(search, cells, place, rest, &best);
     }
     node_candidates(grower, output, batch, node)[range] = best;
 }
@@ -107,15 +113,18 @@ static void split_node(const Searching *searching, uint32_t output, Span batch, 
     if (!split_is_worthwhile(tree, best))
         return;
     uint32_t depth = searching->level.depth;
-    uint32_t first_child = commit_split(grower, output, depth, node, best, tree->pairs[depth + 1]++);
-    if (best->kind == SPLIT_THRESHOLD)
+    if (grower->choices)
+        grower->choices[node_index(grower, output, node)] = *best;
+    else
+        commit_split(grower, output, depth, node, best, tree->pairs[depth + 1]++);
+    if (!split_has_set(best))
         return;
 
     const Place *place = &grower->storage.places[best->feature];
     const Sums *cells = node_histogram(grower, output, searching->level, batch, node) + place->first_cell;
     Sums total = tree_nodes(grower, output)[node].total;
     double smoothing = category_smoothing(grower, output);
-    uint32_t *set = pair_set(grower, output, first_child);
+    uint32_t *set = node_set(grower, output, node);
     memset(set, 0, divide_up(place->bins, 32) * sizeof *set);
     for (uint32_t code = 0; code < place->bins; code++)
         set[code / 32] |= (uint32_t)set_takes_code(best, code, cells[code], total, smoothing) << code % 32;

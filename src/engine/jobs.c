@@ -6,9 +6,6 @@
 #include "boost/train.h"
 #include "engine/engine.h"
 
-/* A scoring stream's codes on the device. With many features, a block is scored in several parts. */
-#define CODE_BYTES (4 * MIB)
-
 /* What receive returns when the client has closed the connection. */
 #define MESSAGE_CLOSED UINT32_MAX
 
@@ -39,8 +36,10 @@ static void start_session(Session *session)
 {
     JobSettings *settings = &session->settings;
     MessageHeader header;
-    if (!wire_read(session->socket, &header, sizeof header, NULL) || header.type != MESSAGE_START ||
-        header.size < sizeof *settings || !wire_read(session->socket, settings, sizeof *settings, NULL))
+    session->job.started = monotonic_seconds();
+    if (!wire_read(session->socket, &header, sizeof header, &session->job.progress_file) ||
+        header.type != MESSAGE_START || header.size < sizeof *settings ||
+        !wire_read(session->socket, settings, sizeof *settings, NULL))
         fail_protocol();
     session->job.memory_limit = settings->memory_limit;
     session->job.threads = settings->threads;
@@ -57,17 +56,41 @@ static void start_session(Session *session)
                settings->spill_limit);
 }
 
+static void receive_until_finish(Session *session, TrainingRequest *request)
+{
+    for (;;) {
+        ByteBuffer body = {0};
+        uint32_t type = receive(session->socket, &body, NULL);
+        if (type == MESSAGE_FINISH && number_in(&body) == session->intake->rows && session->intake->rows)
+            return;
+        if (type == MESSAGE_COLUMN_RULES && body.size == session->model->column_count * sizeof(ColumnRule)) {
+            request->rules = BUFFER_ITEMS(&body, ColumnRule);
+        } else if (type == MESSAGE_CLASS_WEIGHTS) {
+            request->class_weights = body;
+        } else if (type == MESSAGE_INITIAL_MODEL) {
+            request->initial = model_decode(body.data, body.size);
+            model_validate(request->initial);
+            buffer_release(&body);
+        } else {
+            fail_protocol();
+        }
+    }
+}
+
 void serve_training(Session *session)
 {
     start_session(session);
     session->intake = intake_create(&session->store, session->model);
     session_publish(session);
 
-    ByteBuffer body = {0};
-    if (receive(session->socket, &body, NULL) != MESSAGE_FINISH || number_in(&body) != session->intake->rows ||
-        session->intake->rows == 0)
-        fail_protocol();
-    Booster *booster = prepare_training(session->intake, &session->settings.options);
+    TrainingRequest *request = GBM_NEW(TrainingRequest, 1);
+    request->options = session->settings.options;
+    receive_until_finish(session, request);
+    Report notice;
+    if (job_note_progress(
+            (Progress){PHASE_BINNING, .rows = session->intake->rows, .loss = NAN, .seconds_left = NAN}, &notice))
+        session_send(session->socket, MESSAGE_REPORT, &notice, sizeof notice);
+    Booster *booster = prepare_training(session->intake, request);
     session_send(session->socket, MESSAGE_BINNED, NULL, 0);
     ByteBuffer model = finish_training(booster);
     session_send(session->socket, MESSAGE_MODEL, model.data, model.size);
@@ -81,12 +104,7 @@ void serve_scoring(Session *session)
     start_session(session);
     model_validate(session->model);
     Scorer scorer = scorer_build(session->model);
-    scorer.coder = store_share_coder(store, &scorer.coder);
-    scorer.trees = store_share(store, scorer.trees, scorer.tree_count * sizeof(ScoreTree));
-    scorer.nodes = store_share(store, scorer.nodes, scorer.node_count * sizeof(ScoreNode));
-    scorer.leaves = store_share(store, scorer.leaves, scorer.node_count * sizeof(int64_t));
-    scorer.sets = store_share(store, scorer.sets, scorer.set_words * sizeof(uint32_t));
-    session->scorer = scorer;
+    session->scorer = store_share_scorer(store, &scorer);
     session_publish(session);
 
     ByteBuffer body = {0};
@@ -99,8 +117,7 @@ typedef struct Stream {
     char *ring;
     Inlet inlet;        /* when training */
     char *device_block; /* when scoring, as are the rest */
-    uint32_t *codes, code_rows;
-    int64_t *sums;
+    ScoringRoom room;
 } Stream;
 
 static void score_block(Stream *stream, BlockHeader *block, size_t size)
@@ -108,19 +125,28 @@ static void score_block(Stream *stream, BlockHeader *block, size_t size)
     Session *session = stream->session;
     const Device *device = session->device;
     if (!stream->device_block) {
-        size_t row_bytes = (session->scorer.coder.feature_count + 1) * sizeof(uint32_t);
-        stream->code_rows = (uint32_t)GBM_CLAMP(CODE_BYTES / row_bytes / 32, 1, 1024) * 32;
-        stream->codes = store_zeros(&session->store, stream->code_rows * row_bytes);
         stream->device_block = store_require(&session->store, BLOCK_BYTES)->memory;
-        stream->sums = (int64_t *)store_require(&session->store, BLOCK_BYTES)->memory;
+        stream->room = scoring_room(&session->store, &session->scorer);
     }
     size_t sum_bytes = (size_t)block->rows * session->scorer.output_count * sizeof(int64_t);
     if (sum_bytes > BLOCK_BYTES)
         fail_protocol();
     device->upload(stream->device_block, block, size);
-    device->score(&session->scorer, (const BlockHeader *)stream->device_block, block->rows, stream->codes,
-                  stream->code_rows, stream->sums);
-    device->download(block, stream->sums, sum_bytes);
+    device->score(&session->scorer, (const BlockHeader *)stream->device_block, (Span){0, block->rows},
+                  stream->room.codes, stream->room.code_rows, stream->room.sums);
+    device->download(block, stream->room.sums, sum_bytes);
+}
+
+/* The leader is busy scanning, so a notice goes to whichever process is listening. */
+static void take_block(Stream *stream, const BlockHeader *block)
+{
+    Report notice;
+    inlet_add_block(&stream->inlet, block);
+    if (job_note_progress(
+            (Progress){PHASE_READING, .rows = stream->session->intake->rows, .loss = NAN, .seconds_left = NAN},
+            &notice) &&
+        stream->session->settings.options.verbosity > 0)
+        wire_send(stream->socket, MESSAGE_REPORT, &notice, sizeof notice, -1);
 }
 
 /* A stream that closes early fails nothing: its backend has an error of its own to report, and cancels the job. */
@@ -135,7 +161,7 @@ static void pump_stream(void *argument)
             BlockHeader *block = (BlockHeader *)(stream->ring + blocks++ % RING_BLOCKS * BLOCK_BYTES);
             check_block(session->model, block, number_in(&body));
             if (session->intake)
-                inlet_add_block(&stream->inlet, block);
+                take_block(stream, block);
             else
                 score_block(stream, block, number_in(&body));
             wire_send(stream->socket, MESSAGE_BLOCK_DONE, NULL, 0, -1);

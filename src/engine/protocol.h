@@ -7,7 +7,7 @@
  * message. Closing a job's connection cancels the job.
  *
  *   describe   -> FACTS
- *   train      START -> STARTED;  (streams come and go)  FINISH -> BINNED, MODEL
+ *   train      START -> STARTED;  any attachments;  (streams come and go)  FINISH -> BINNED, MODEL
  *   score      START -> STARTED;  (streams come and go)
  *   stream     RING;  any number of BLOCK -> BLOCK_DONE and of LEVELS;  END -> ENDED
  */
@@ -55,11 +55,15 @@ typedef struct Hello {
 
 typedef enum MessageType {
     MESSAGE_WELCOME,
-    MESSAGE_REPORT,  /* Report */
-    MESSAGE_FACTS,   /* DeviceStatus */
-    MESSAGE_START,   /* JobSettings, then a model: to score with, or just the columns to train on */
-    MESSAGE_STARTED, /* Ticket */
-    MESSAGE_FINISH,  /* uint64_t: the rows that all streams sent */
+    MESSAGE_REPORT, /* Report */
+    MESSAGE_FACTS,  /* DeviceStatus */
+    MESSAGE_START, /* JobSettings, then a model: to score with, or just the columns to train on. It may carry a file
+                      for the job's Progress */
+    MESSAGE_STARTED,       /* Ticket */
+    MESSAGE_COLUMN_RULES,  /* the attachments: a ColumnRule per column, */
+    MESSAGE_CLASS_WEIGHTS, /* ClassWeights, */
+    MESSAGE_INITIAL_MODEL, /* and a model */
+    MESSAGE_FINISH,        /* uint64_t: the rows that all streams sent */
     MESSAGE_BINNED,
     MESSAGE_MODEL, /* its bytes */
     MESSAGE_RING,  /* carries the memfd */

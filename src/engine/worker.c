@@ -124,6 +124,7 @@ static void run_session(const Connection *connection)
     Session session = {
         .job = {.memory_limit = FIRST_MEMORY_LIMIT,
                 .threads = 1,
+                .progress_file = -1,
                 .is_cancelled = has_client_left,
                 .report = send_report,
                 .lock = PTHREAD_MUTEX_INITIALIZER},
@@ -138,6 +139,7 @@ static void run_session(const Connection *connection)
     session_withdraw(&session);
     if (session.store.device && session.device->is_broken())
         _exit(EXIT_SUCCESS);
+    close(session.job.progress_file);
     store_close(&session.store);
     job_release(&session.job);
 }

@@ -152,15 +152,28 @@ static void transfer_trees(Codec *codec, Model *model)
     }
 }
 
+static void transfer_history(Codec *codec, Model *model)
+{
+    TRANSFER(codec, model->rounds);
+    TRANSFER(codec, model->curve_count);
+    model->curves = list_of(codec, model->curves, model->curve_count, sizeof(Curve), 9);
+    for (uint32_t c = 0; c < model->curve_count; c++) {
+        Curve *curve = &model->curves[c];
+        transfer_text(codec, &curve->metric);
+        TRANSFER(codec, curve->is_held_out);
+        TRANSFER(codec, curve->rounds);
+        curve->values = transfer_array(codec, curve->values, curve->rounds, sizeof(double));
+    }
+}
+
 /* A later format version adds its sections at the end. */
 static const struct {
     char tag[4];
     void (*transfer)(Codec *, Model *);
 } SECTIONS[] = {
-    {{'T', 'A', 'S', 'K'}, transfer_task},
-    {{'C', 'O', 'L', 'S'}, transfer_columns},
-    {{'F', 'E', 'A', 'T'}, transfer_features},
-    {{'T', 'R', 'E', 'E'}, transfer_trees},
+    {{'T', 'A', 'S', 'K'}, transfer_task},     {{'C', 'O', 'L', 'S'}, transfer_columns},
+    {{'F', 'E', 'A', 'T'}, transfer_features}, {{'T', 'R', 'E', 'E'}, transfer_trees},
+    {{'H', 'I', 'S', 'T'}, transfer_history},
 };
 
 static void transfer_sections(Codec *codec, Model *model)

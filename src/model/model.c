@@ -22,3 +22,26 @@ char *model_feature_name(const Model *model, const Feature *feature)
     snprintf(name, size, "%s%s", column->name, suffix);
     return name;
 }
+
+void node_take_set(TreeNode *node, const uint32_t *bits, uint32_t categories)
+{
+    uint32_t words = categories / 32 + 1, members = 0;
+    for (uint32_t w = 0; w < words; w++)
+        members += (uint32_t)__builtin_popcount(bits[w]);
+    node->kind = members < words ? NODE_LIST : NODE_BITSET;
+    node->rule = GBM_MIN(members, words);
+    node->set = GBM_NEW(uint32_t, node->rule);
+    if (node->kind == NODE_BITSET) {
+        memcpy(node->set, bits, words * sizeof *bits);
+        return;
+    }
+    for (uint32_t w = 0, count = 0; w < words; w++)
+        for (uint32_t left = bits[w]; left; left &= left - 1)
+            node->set[count++] = w * 32 + (uint32_t)__builtin_ctz(left);
+}
+
+const Curve *model_score_curve(const Model *model)
+{
+    const Curve *last = model->curve_count ? &model->curves[model->curve_count - 1] : NULL;
+    return last && last->is_held_out && model->rounds >= 1 && model->rounds <= last->rounds ? last : NULL;
+}

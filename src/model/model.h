@@ -2,16 +2,39 @@
 #pragma once
 
 #include "model/buffer.h"
+#include "model/elementary.h"
 #include "model/key.h"
 
 #define MODEL_FORMAT_VERSION 1
 
-/* ROLE_CANDIDATE occurs only in a training request: a feature that the engine may leave out. */
-typedef enum Role { ROLE_FEATURE, ROLE_TARGET, ROLE_WEIGHT, ROLE_CANDIDATE } Role;
+typedef enum Role {
+    ROLE_FEATURE,
+    ROLE_TARGET,
+    ROLE_WEIGHT,
+    ROLE_OFFSET,
+    ROLE_EXPOSURE,
+    ROLE_GROUP,
+    ROLE_EVENT,
+    ROLE_TARGET_UPPER,
+    /* The rest occur only in a training request. */
+    ROLE_CANDIDATE, /* a feature that the engine may leave out */
+    ROLE_HOLDOUT_FLAG,
+    ROLE_HOLDOUT_ORDER,
+    ROLE_HOLDOUT_GROUP,
+    ROLE_COUNT
+} Role;
 
 typedef enum Shape { SHAPE_SCALAR, SHAPE_ARRAY, SHAPE_JSON, SHAPE_TAGS, SHAPE_SPARSE_VECTOR, SHAPE_COUNT } Shape;
 
-typedef enum Link { LINK_IDENTITY, LINK_SIGMOID, LINK_SOFTMAX, LINK_COUNT } Link;
+typedef enum Link {
+    LINK_IDENTITY,
+    LINK_SIGMOID,
+    LINK_SOFTMAX,
+    LINK_SHARED_SIGMOID, /* each output's sigmoid, over their sum */
+    LINK_EXP,
+    LINK_SORTED, /* so that quantiles never cross */
+    LINK_COUNT
+} Link;
 
 /* A column of the source. All text in a model is UTF-8. */
 typedef struct Column {
@@ -57,6 +80,14 @@ typedef struct Tree {
     TreeNode *nodes;
 } Tree;
 
+/* One metric after each round. A value is NaN where the metric is undefined. */
+typedef struct Curve {
+    char *metric;
+    uint8_t is_held_out;
+    uint32_t rounds;
+    double *values;
+} Curve;
+
 typedef struct Model {
     char *objective;
     char *options; /* a JSON object */
@@ -70,6 +101,9 @@ typedef struct Model {
     char **outputs; /* their names */
     double *base;   /* each output's margin before any tree */
     Tree *trees;
+    uint32_t rounds; /* those kept of the ones that the curves show */
+    uint32_t curve_count;
+    Curve *curves; /* the last one, if held out, gives the score */
 } Model;
 
 typedef struct ModelHeader {
@@ -87,6 +121,17 @@ static inline bool column_is_sparse(const Column *column)
 static inline bool column_is_feature(const Column *column)
 {
     return column->role == ROLE_FEATURE || column->role == ROLE_CANDIDATE;
+}
+
+static inline bool column_is_scored(const Column *column)
+{
+    return column_is_feature(column) || column->role == ROLE_OFFSET || column->role == ROLE_EXPOSURE;
+}
+
+/* An exposure of 0 takes the margin so low that its exponential is all but 0. */
+GBM_INLINE double margin_offset(double offset, double exposure)
+{
+    return exposure == 1 ? offset : offset + exact_log(GBM_MAX(exposure, 1e-300));
 }
 
 static inline bool node_has_set(const TreeNode *node)
@@ -107,3 +152,9 @@ void model_damaged(const char *what) __attribute__((noreturn));
 /* The first column with this role, or -1. */
 int model_find_role(const Model *model, Role role);
 char *model_feature_name(const Model *model, const Feature *feature);
+
+/* Gives a node the set with these bits, as a list of codes when that is shorter. */
+void node_take_set(TreeNode *node, const uint32_t *bits, uint32_t categories);
+
+/* The curve that gives the model's score on rows that it was not fitted to, or NULL. */
+const Curve *model_score_curve(const Model *model);

@@ -1,7 +1,7 @@
 /* Scoring on the CPU. One walk waits on a load at every step, so several run in step: rows, or a row's trees. */
 #include "model/scorer.h"
 
-#include "model/elementary.h"
+#include <stdlib.h>
 
 #define TREES_IN_STEP 8
 
@@ -62,10 +62,10 @@ void scorer_sum_rows(const Scorer *scorer, const BlockHeader *block, Span rows, 
     }
 }
 
-void scorer_margins(const Model *model, const Scorer *scorer, const int64_t *sums, double *margins)
+void scorer_margins(const Model *model, const Scorer *scorer, const int64_t *sums, double offset, double *margins)
 {
     for (uint32_t k = 0; k < model->output_count; k++)
-        margins[k] = model->base[k] + (double)sums[k] * scorer->leaf_unit;
+        margins[k] = model->base[k] + (double)sums[k] * scorer->leaf_unit + offset;
 }
 
 static uint32_t position_of_largest(const double *values, uint32_t count)
@@ -77,20 +77,26 @@ static uint32_t position_of_largest(const double *values, uint32_t count)
     return best;
 }
 
+static int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
 void model_apply_link(const Model *model, double *outputs)
 {
-    if (model->link == LINK_SIGMOID) {
-        double complement;
-        outputs[0] = exact_sigmoid(outputs[0], &complement);
-    } else if (model->link == LINK_SOFTMAX) {
-        double largest = outputs[position_of_largest(outputs, model->output_count)], total = 0;
-        for (uint32_t k = 0; k < model->output_count; k++) {
-            outputs[k] = exact_exp(outputs[k] - largest);
-            total += outputs[k];
-        }
-        for (uint32_t k = 0; k < model->output_count; k++)
-            outputs[k] /= total;
+    if (model->link == LINK_SORTED && model->output_count > 1)
+        qsort(outputs, model->output_count, sizeof *outputs, compare_doubles);
+    if (model->link == LINK_IDENTITY || model->link == LINK_SORTED)
+        return;
+    bool is_exponential = model->link == LINK_SOFTMAX || model->link == LINK_EXP;
+    double largest = model->link == LINK_SOFTMAX ? outputs[position_of_largest(outputs, model->output_count)] : 0;
+    double total = 0, complement;
+    for (uint32_t k = 0; k < model->output_count; k++) {
+        outputs[k] = is_exponential ? exact_exp(outputs[k] - largest) : exact_sigmoid(outputs[k], &complement);
+        total += outputs[k];
     }
+    for (uint32_t k = 0; model->class_count && model->link != LINK_SIGMOID && k < model->output_count; k++)
+        outputs[k] /= total;
 }
 
 uint32_t model_likeliest_class(const Model *model, const double *probabilities)

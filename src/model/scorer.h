@@ -73,7 +73,7 @@ uint32_t *scorer_new_codes(const Scorer *scorer);
 void scorer_sum_row(const Scorer *scorer, const RawRow *row, uint32_t *codes, int64_t *sums);
 void scorer_sum_rows(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, int64_t *sums);
 
-void scorer_margins(const Model *model, const Scorer *scorer, const int64_t *sums, double *margins);
+void scorer_margins(const Model *model, const Scorer *scorer, const int64_t *sums, double offset, double *margins);
 
 /* Turns margins into values or probabilities, in place. */
 void model_apply_link(const Model *model, double *outputs);

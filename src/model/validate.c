@@ -14,12 +14,12 @@ static void validate_task(const Model *model)
 {
     require(model->link < LINK_COUNT, "its link function is unknown");
     require(model->output_count >= 1 && model->output_count <= MAX_CLASSES, "its output count is out of range");
-    if (model->link == LINK_IDENTITY)
-        require(model->class_count == 0, "it has classes but no probabilities");
-    else if (model->link == LINK_SIGMOID)
-        require(model->class_count == 2 && model->output_count == 1, "its classes do not match its outputs");
-    else
+    if (model->link == LINK_SOFTMAX || model->link == LINK_SHARED_SIGMOID)
         require(model->class_count == model->output_count && model->class_count >= 2,
+                "its classes do not match its outputs");
+    else
+        require(model->class_count == 0 ||
+                    (model->link == LINK_SIGMOID && model->class_count == 2 && model->output_count == 1),
                 "its classes do not match its outputs");
     for (uint32_t k = 0; k < model->output_count; k++)
         require(isfinite(model->base[k]), "a base score is not finite");
@@ -27,11 +27,15 @@ static void validate_task(const Model *model)
 
 static void validate_column(const Column *column)
 {
-    require(column->role <= ROLE_WEIGHT && column->shape < SHAPE_COUNT && column->domain < DOMAIN_COUNT,
+    require(column->role < ROLE_CANDIDATE && column->shape < SHAPE_COUNT && column->domain < DOMAIN_COUNT,
             "a column is of an unknown kind");
+    if (column->role == ROLE_OFFSET || column->role == ROLE_EXPOSURE)
+        require(column->shape == SHAPE_SCALAR && column->domain == DOMAIN_FLOAT64 && !column->is_categorical,
+                "an offset is not a number");
     if (column->shape == SHAPE_SCALAR) {
         require(column->length == 1, "a column has a wrong length");
-        require(column->is_categorical || domain_is_ordered(column->domain), "a text column has no categories");
+        require(column->is_categorical || domain_is_ordered(column->domain) || !column_is_feature(column),
+                "a text column has no categories");
         return;
     }
     require(!column->is_categorical, "an array has categories");

@@ -96,7 +96,7 @@ void check_positional_length(const Encoder *encoder, uint32 length)
     uint32 expected = 0;
     for (const ColumnReader *reader = encoder->readers; reader < encoder->readers + encoder->model->column_count;
          reader++) {
-        if (!column_is_feature(reader->column))
+        if (!column_is_scored(reader->column))
             continue;
         if (column_is_sparse(reader->column) || reader->column->domain > DOMAIN_BOOLEAN)
             ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
@@ -118,7 +118,7 @@ RawRow encoder_encode_array(Encoder *encoder, const SqlType *type, Datum array)
     encoder_begin_row(encoder);
     for (const ColumnReader *reader = encoder->readers; reader < encoder->readers + encoder->model->column_count;
          reader++)
-        if (column_is_feature(reader->column))
+        if (column_is_scored(reader->column))
             put_elements(encoder, reader, &elements, reader->column->length);
     return encoder_end_row(encoder);
 }

@@ -8,12 +8,25 @@
 
 typedef struct Chooser {
     const Source *source;
-    const Recipe *recipe;
+    Recipe *recipe;
     const char **claims; /* per source column: what names it, if that keeps it from being a feature */
     Bitmapset *categorical;
     Model *model;
     List *positions;
+    const Model *initial;
 } Chooser;
+
+const LabelSpec LABELS[LABEL_COUNT] = {
+    {ROLE_WEIGHT, "weight", DOMAIN_FLOAT32, DOMAIN_INT64, "a number"},
+    {ROLE_OFFSET, "offset", DOMAIN_FLOAT32, DOMAIN_INT64, "a number"},
+    {ROLE_EXPOSURE, "exposure", DOMAIN_FLOAT32, DOMAIN_INT64, "a number"},
+    {ROLE_GROUP, "group", DOMAIN_FLOAT32, DOMAIN_UUID, "single values"},
+    {ROLE_EVENT, "event", DOMAIN_INT32, DOMAIN_BOOLEAN, "a boolean or an integer"},
+    {ROLE_TARGET_UPPER, "target_upper", DOMAIN_FLOAT32, DOMAIN_INT64, "a number"},
+    {ROLE_HOLDOUT_FLAG, "validation_column", DOMAIN_BOOLEAN, DOMAIN_BOOLEAN, "a boolean"},
+    {ROLE_HOLDOUT_ORDER, "validation_order", DOMAIN_FLOAT32, DOMAIN_MONEY, "a number or a time"},
+    {ROLE_HOLDOUT_GROUP, "validation_group", DOMAIN_FLOAT32, DOMAIN_UUID, "single values"},
+};
 
 static Oid type_at(const Chooser *chooser, int position)
 {
@@ -93,32 +106,65 @@ static void add_default_features(Chooser *chooser)
     }
 }
 
-static void add_target(Chooser *chooser, int position)
+static bool takes_classes(const Chooser *chooser, const Column *target)
 {
     Objective objective = chooser->recipe->options.objective;
+    if (objective == OBJECTIVE_AUTOMATIC)
+        return target->is_categorical || target->domain == DOMAIN_BOOLEAN ||
+               recipe_has(chooser->recipe, "class_weight");
+    return objective == OBJECTIVE_LOGISTIC || OBJECTIVE_SPECS[objective].family == FAMILY_MULTICLASS;
+}
+
+static bool takes_array(Objective objective)
+{
+    return objective != OBJECTIVE_QUANTILE && OBJECTIVE_SPECS[objective].family <= FAMILY_BINARY;
+}
+
+static void add_target(Chooser *chooser, int position)
+{
+    Options *options = &chooser->recipe->options;
     Column *column = add_column(chooser, position, ROLE_TARGET);
+    bool is_array = column && column->shape == SHAPE_ARRAY && takes_array(options->objective) &&
+                    !recipe_has(chooser->recipe, "class_weight");
     bool is_scalar = column && column->shape == SHAPE_SCALAR;
     if (is_scalar)
-        column->is_categorical = objective == OBJECTIVE_AUTOMATIC
-                                     ? column->is_categorical || column->domain == DOMAIN_BOOLEAN
-                                     : objective != OBJECTIVE_SQUARED;
-    if (!is_scalar || (!column->is_categorical && column->domain > DOMAIN_BOOLEAN))
+        column->is_categorical = takes_classes(chooser, column);
+    if (is_array && column->domain == DOMAIN_BOOLEAN && options->objective == OBJECTIVE_AUTOMATIC)
+        options->objective = OBJECTIVE_LOGISTIC;
+    if (!is_array && (!is_scalar || (!column->is_categorical && column->domain > DOMAIN_BOOLEAN)))
         ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
                 errmsg("target column \"%s\" has type %s, which %s",
                        column_name(chooser->source->columns, position), format_type_be(type_at(chooser, position)),
-                       is_scalar ? "is not a number" : "cannot be a target"),
+                       is_scalar ? "is not a number" : "cannot be this objective's target"),
                 errhint("Cast it to a number, or to text for classes."));
 }
 
-static void add_number(Chooser *chooser, int position, Role role)
+static void add_label(Chooser *chooser, int position, const LabelSpec *label)
 {
-    const Column *column = add_column(chooser, position, role);
-    if (!column || column->shape != SHAPE_SCALAR || !domain_is_number(column->domain))
+    Column *column = add_column(chooser, position, label->role);
+    if (!column || column->shape != SHAPE_SCALAR || column->domain < label->first_domain ||
+        column->domain > label->last_domain)
         ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-                errmsg("column \"%s\" has type %s, and %s needs a number",
+                errmsg("column \"%s\" has type %s, and option \"%s\" needs %s",
                        column_name(chooser->source->columns, position), format_type_be(type_at(chooser, position)),
-                       chooser->claims[position]),
+                       label->option, label->needs),
                 errhint("Cast it in a query."));
+    column->is_categorical = false;
+    if (column_is_scored(column))
+        column->domain = DOMAIN_FLOAT64;
+}
+
+/* A model's columns are read as they were when it was trained, so that its cuts and categories still apply. */
+static void add_known_features(Chooser *chooser)
+{
+    const Model *initial = chooser->initial;
+    for (const Column *column = initial->columns; column < initial->columns + initial->column_count; column++) {
+        if (!column_is_feature(column))
+            continue;
+        int position = require_column(chooser->source->columns, from_utf8(column->name), "the model");
+        chooser->model->columns[chooser->model->column_count++] = *column;
+        chooser->positions = lappend_int(chooser->positions, position);
+    }
 }
 
 static void add_features(Chooser *chooser)
@@ -128,8 +174,13 @@ static void add_features(Chooser *chooser)
     foreach (cell, recipe_columns(chooser->recipe, "categorical"))
         chooser->categorical =
             bms_add_member(chooser->categorical, require_column(columns, lfirst(cell), "option \"categorical\""));
-    foreach (cell, recipe_columns(chooser->recipe, "features"))
+    foreach (cell, recipe_columns(chooser->recipe, "features")) {
+        /* The column that orders or groups the rows may well be a feature too. */
+        int position = require_column(columns, lfirst(cell), "option \"features\"");
+        if (chooser->claims[position] && strstr(chooser->claims[position], "validation_"))
+            chooser->claims[position] = NULL;
         add_feature(chooser, claim(chooser, lfirst(cell), "option \"features\""), true);
+    }
     if (!recipe_has(chooser->recipe, "features"))
         add_default_features(chooser);
 
@@ -143,15 +194,55 @@ static void add_features(Chooser *chooser)
                 errhint("Select at least one column besides the target, or name one in the option \"features\"."));
 }
 
-Model *choose_columns(const Source *source, const char *target, const Recipe *recipe, List **positions)
+/* The recipe that made a model can be run again to continue it, but it cannot change the model's columns. */
+static void check_against_initial(const Chooser *chooser)
 {
-    int count = source->columns->natts;
-    Chooser chooser = {source, recipe, palloc0((count + 1) * sizeof(char *)), NULL, palloc(sizeof(Model)), NIL};
-    *chooser.model = (Model){
-        .options = recipe_as_json(recipe), .missing = recipe->options.missing, .columns = GBM_NEW(Column, count)};
+    TupleDesc columns = chooser->source->columns;
+    const char *conflict = NULL;
+    ListCell *cell;
+    foreach (cell, chooser->positions)
+        if (chooser->claims[lfirst_int(cell)] && !strstr(chooser->claims[lfirst_int(cell)], "validation_"))
+            conflict = column_name(columns, lfirst_int(cell));
+    List *categorical = recipe_columns(chooser->recipe, "categorical");
+    foreach (cell, list_concat_copy(categorical, recipe_columns(chooser->recipe, "features"))) {
+        bool agrees = false;
+        for (uint32 c = 0; c < chooser->model->column_count; c++)
+            agrees |= strcmp(chooser->model->columns[c].name, to_utf8(lfirst(cell))) == 0 &&
+                      (chooser->model->columns[c].is_categorical ||
+                       foreach_current_index(cell) >= list_length(categorical));
+        conflict = agrees ? conflict : lfirst(cell);
+    }
+    if (conflict)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("the options give column \"%s\" another part than it has in the model", conflict),
+                errhint("With init_model, the features are that model's."));
+}
+
+/* Returns its position, or -1. Validation may go by a column that has another part too. */
+static int claim_label(Chooser *chooser, const LabelSpec *label)
+{
+    List *names = recipe_columns(chooser->recipe, label->option);
+    char *claimant = psprintf("option \"%s\"", label->option);
+    if (names == NIL)
+        return -1;
+    int position = require_column(chooser->source->columns, linitial(names), claimant);
+    return label->role > ROLE_HOLDOUT_FLAG && chooser->claims[position] ? position
+                                                                        : claim(chooser, linitial(names), claimant);
+}
+
+Model *choose_columns(const Source *source, const char *target, Recipe *recipe, const Model *initial,
+                      List **positions)
+{
+    int count = source->columns->natts, label_positions[LABEL_COUNT];
+    Chooser chooser = {source, recipe, palloc0((count + 1) * sizeof(char *)), NULL, palloc(sizeof(Model)),
+                       NIL,    initial};
+    *chooser.model =
+        (Model){.options = recipe_as_json(recipe),
+                .missing = recipe->options.missing,
+                .columns = GBM_NEW(Column, (initial ? (int)initial->column_count : count) + 1 + LABEL_COUNT)};
     int target_position = claim(&chooser, target, "the target");
-    List *weight = recipe_columns(recipe, "weight");
-    int weight_position = weight ? claim(&chooser, linitial(weight), "option \"weight\"") : -1;
+    for (int i = 0; i < LABEL_COUNT; i++)
+        label_positions[i] = claim_label(&chooser, &LABELS[i]);
     ListCell *cell;
     foreach (cell, recipe_columns(recipe, "exclude")) {
         /* Excluding what is no feature anyway changes nothing, and contradicts nothing. */
@@ -160,10 +251,16 @@ Model *choose_columns(const Source *source, const char *target, const Recipe *re
             chooser.claims[position] = "option \"exclude\"";
     }
 
-    add_features(&chooser);
+    if (initial) {
+        add_known_features(&chooser);
+        check_against_initial(&chooser);
+    } else {
+        add_features(&chooser);
+    }
     add_target(&chooser, target_position);
-    if (weight)
-        add_number(&chooser, weight_position, ROLE_WEIGHT);
+    for (int i = 0; i < LABEL_COUNT; i++)
+        if (label_positions[i] >= 0)
+            add_label(&chooser, label_positions[i], &LABELS[i]);
     *positions = chooser.positions;
     return chooser.model;
 }

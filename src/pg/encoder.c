@@ -48,7 +48,7 @@ static void init_reader(Encoder *encoder, uint32 c, TupleDesc row_type, int posi
     reader_init(&reader->value, &type, column, encoder->model->missing);
 
     bool has_elements = column->shape == SHAPE_ARRAY || column->shape == SHAPE_SPARSE_VECTOR;
-    bool is_read = encoder->dictionary || column_is_feature(column);
+    bool is_read = encoder->dictionary || column_is_scored(column);
     reader->has_length = is_read && (column->shape == SHAPE_SCALAR || (has_elements && !encoder->dictionary));
     encoder->unknown_lengths += has_elements && encoder->dictionary;
     encoder->slots[c].length = reader->has_length ? column->length : 0;
@@ -65,6 +65,8 @@ Encoder *encoder_create(const Model *model, TupleDesc row_type, const int *posit
     for (uint32 c = 0; c < model->column_count; c++)
         init_reader(encoder, c, row_type, row_type ? positions[c] : NOT_READ);
     lay_out_row(encoder);
+    encoder->offset_column = model_find_role(model, ROLE_OFFSET);
+    encoder->exposure_column = model_find_role(model, ROLE_EXPOSURE);
     return encoder;
 }
 
@@ -77,9 +79,9 @@ int *match_columns(const Model *model, TupleDesc row_type)
             const Column *column = &model->columns[c];
             const char *name = from_utf8(column->name);
             if (pass == 0) {
-                positions[c] = column_is_feature(column) ? find_column(row_type, name) : NOT_READ;
+                positions[c] = column_is_scored(column) ? find_column(row_type, name) : NOT_READ;
                 has_any |= positions[c] != NOT_READ;
-            } else if (positions[c] == NOT_READ && column_is_feature(column) &&
+            } else if (positions[c] == NOT_READ && column_is_scored(column) &&
                        !(has_any && column_is_sparse(column))) {
                 require_column(row_type, name, "the model");
             }
@@ -187,6 +189,28 @@ RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls)
     }
     encoder->hash += hash;
     return encoder_end_row(encoder);
+}
+
+static double required_number(const Encoder *encoder, const RawRow *row, int column, double least, double otherwise)
+{
+    if (column < 0)
+        return otherwise;
+    Key key = row_key(row, column, 0, 2);
+    double number = number_of_key(DOMAIN_FLOAT64, key);
+    if (key == KEY_MISSING || !(number >= least && number <= MAX_MAGNITUDE))
+        ereport(ERROR,
+                errcode(key == KEY_MISSING ? ERRCODE_NULL_VALUE_NOT_ALLOWED : ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+                errmsg("%s column \"%s\" holds %s", least < 0 ? "offset" : "exposure",
+                       encoder->readers[column].name, key == KEY_MISSING ? "NULL or NaN" : psprintf("%g", number)),
+                errhint("It must be a number from %g to %g. Pass %g to score without it.", least, MAX_MAGNITUDE,
+                        otherwise));
+    return number;
+}
+
+double encoder_margin_offset(const Encoder *encoder, const RawRow *row)
+{
+    return margin_offset(required_number(encoder, row, encoder->offset_column, -MAX_MAGNITUDE, 0),
+                         required_number(encoder, row, encoder->exposure_column, 0, 1));
 }
 
 void encoder_begin_block(const Encoder *encoder, BlockWriter *writer, void *memory)

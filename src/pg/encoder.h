@@ -28,6 +28,7 @@ typedef struct Encoder {
     ColumnReader *readers;
     Dictionary *dictionary; /* only when training */
     uint32 unknown_lengths;
+    int offset_column, exposure_column; /* or -1 */
 
     Slot *slots;
     uint32 stride;
@@ -53,6 +54,9 @@ RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls);
 RawRow encoder_encode_json(Encoder *encoder, Jsonb *json);
 RawRow encoder_encode_array(Encoder *encoder, const SqlType *type, Datum array);
 
+/* What a row's offset and exposure add to its margins. */
+double encoder_margin_offset(const Encoder *encoder, const RawRow *row);
+
 void encoder_begin_block(const Encoder *encoder, BlockWriter *writer, void *memory);
 
 /* Returns false if the block is full. A row too large for an empty block is an error. */
@@ -70,7 +74,7 @@ static inline void put_key(Encoder *encoder, const ColumnReader *reader, uint32 
               key);
 }
 
-/* Positional input has a value for each dense feature in turn. */
+/* Positional input has a value for each dense feature in turn, and then any offset and exposure. */
 void check_positional_length(const Encoder *encoder, uint32 length);
 
 uint32 element_count(const SqlType *type, Datum array);

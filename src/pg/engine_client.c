@@ -52,16 +52,20 @@ static void close_on_reset(void *link)
     engine_close(link);
 }
 
-JobMemory job_memory_begin(void)
+void in_job_memory(void (*work)(void *), void *argument)
 {
     MemoryContext own = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm job", ALLOCSET_DEFAULT_SIZES);
-    return (JobMemory){MemoryContextSwitchTo(own), own};
-}
-
-void job_memory_end(JobMemory memory)
-{
-    MemoryContextSwitchTo(memory.caller);
-    MemoryContextDelete(memory.own);
+    MemoryContext caller = MemoryContextSwitchTo(own);
+    PG_TRY();
+    {
+        work(argument);
+    }
+    PG_FINALLY();
+    {
+        MemoryContextSwitchTo(caller);
+        MemoryContextDelete(own);
+    }
+    PG_END_TRY();
 }
 
 /* Returns false if nothing listens. */
@@ -168,7 +172,7 @@ static bool start_job(Request request, bool forgives_no_device, const JobSetting
     job->link->hides_notices = settings->options.verbosity <= 0;
     /* If a write fails, the engine's reason is waiting to be read. */
     MessageHeader header = {MESSAGE_START, (uint32)(sizeof *settings + model->size)};
-    if (wire_write(job->link->socket, &header, sizeof header, -1) &&
+    if (wire_write(job->link->socket, &header, sizeof header, job->progress_file) &&
         wire_write(job->link->socket, settings, sizeof *settings, -1))
         wire_write(job->link->socket, model->data, model->size, -1);
     ByteBuffer ticket = {0};
@@ -187,11 +191,10 @@ bool engine_start_on_gpu(Request request, DeviceChoice choice, const JobSettings
     return start_job(request, choice.kind == DEVICE_AUTO, settings, model, job);
 }
 
-EngineJob engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model)
+void engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model, EngineJob *job)
 {
-    EngineJob job = {.gpu = NO_GPU};
-    start_job(request, false, settings, model, &job);
-    return job;
+    job->gpu = NO_GPU;
+    start_job(request, false, settings, model, job);
 }
 
 char *device_name(int gpu)

@@ -22,16 +22,12 @@ typedef struct DeviceChoice {
 typedef struct EngineJob {
     EngineLink *link;
     Ticket ticket;
-    int gpu; /* or NO_GPU */
+    int gpu;           /* or NO_GPU */
+    int progress_file; /* or -1; the caller sets it */
 } EngineJob;
 
-/* A context for a job's connections. Ending it in PG_FINALLY frees the engine at once, even after an error. */
-typedef struct JobMemory {
-    MemoryContext caller, own;
-} JobMemory;
-
-JobMemory job_memory_begin(void);
-void job_memory_end(JobMemory memory);
+/* Runs `work` in a memory context that ends with it, even after an error, which frees the engine at once. */
+void in_job_memory(void (*work)(void *), void *argument);
 
 /* Starts the engine if it is not running. */
 EngineLink *engine_connect(Hello hello);
@@ -50,7 +46,7 @@ JobSettings job_settings(int64 n_jobs);
 /* On the chosen GPU. Returns false if the choice was automatic and no GPU is usable. */
 bool engine_start_on_gpu(Request request, DeviceChoice choice, const JobSettings *settings, const ByteBuffer *model,
                          EngineJob *job);
-EngineJob engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model);
+void engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model, EngineJob *job);
 
 char *device_name(int gpu);
 void raise_report(const Report *report);

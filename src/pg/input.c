@@ -95,11 +95,8 @@ static Binding *find_binding(LoadedModel *loaded, Oid argument_type, Datum input
     return add_binding(loaded, argument_type, input);
 }
 
-RawRow encode_input_argument(FunctionCallInfo fcinfo, LoadedModel *loaded)
+static RawRow encode_input(const Binding *binding, Datum input)
 {
-    Oid argument_type = get_fn_expr_argtype(fcinfo->flinfo, 1);
-    Datum input = PG_GETARG_DATUM(1);
-    const Binding *binding = find_binding(loaded, argument_type, input);
     if (binding->row_type) {
         HeapTupleHeader row = DatumGetHeapTupleHeader(input);
         HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
@@ -111,4 +108,13 @@ RawRow encode_input_argument(FunctionCallInfo fcinfo, LoadedModel *loaded)
     if (is_json_text(binding->type.kind))
         input = DirectFunctionCall1(jsonb_in, CStringGetDatum(TextDatumGetCString(input)));
     return encoder_encode_json(binding->encoder, DatumGetJsonbP(input));
+}
+
+RawRow encode_input_argument(FunctionCallInfo fcinfo, LoadedModel *loaded, double *offset)
+{
+    Datum input = PG_GETARG_DATUM(1);
+    const Binding *binding = find_binding(loaded, get_fn_expr_argtype(fcinfo->flinfo, 1), input);
+    RawRow row = encode_input(binding, input);
+    *offset = encoder_margin_offset(binding->encoder, &row);
+    return row;
 }

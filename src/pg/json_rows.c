@@ -175,7 +175,7 @@ static void encode_object(Encoder *encoder, JsonbContainer *object)
     for (ColumnReader *reader = encoder->readers; reader < encoder->readers + encoder->model->column_count;
          reader++) {
         JsonbValue value;
-        if (!column_is_feature(reader->column))
+        if (!column_is_scored(reader->column))
             continue;
         if (getKeyJsonValueFromContainer(object, reader->name, (int)strlen(reader->name), &value)) {
             encode_json_column(encoder, reader, &value);
@@ -198,7 +198,7 @@ static void encode_by_position(Encoder *encoder, JsonbContainer *array)
     const JsonbValue *next = BUFFER_ITEMS(&scalars, JsonbValue);
     for (const ColumnReader *reader = encoder->readers; reader < encoder->readers + encoder->model->column_count;
          reader++)
-        for (uint32 i = 0; column_is_feature(reader->column) && i < reader->column->length; i++)
+        for (uint32 i = 0; column_is_scored(reader->column) && i < reader->column->length; i++)
             put_key(encoder, reader, i, key_of_json(reader, next++));
 }
 

@@ -54,6 +54,14 @@ LoadedModel *model_load(const bytea *sealed)
     return loaded;
 }
 
+void require_classes(const Model *model)
+{
+    if (model->class_count == 0)
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("the model has no classes: its objective is \"%s\"", from_utf8(model->objective)),
+                errhint("Use gbm_predict or gbm_outputs."));
+}
+
 const text *class_label(LoadedModel *loaded, uint32 number)
 {
     if (!loaded->labels[number]) {

@@ -31,6 +31,7 @@ bytea *model_argument(FunctionCallInfo fcinfo);
 /* The same argument, loaded. It stays valid until the next call of this function. It uses fn_extra. */
 LoadedModel *cached_model_argument(FunctionCallInfo fcinfo);
 
+void require_classes(const Model *model);
 const text *class_label(LoadedModel *loaded, uint32 number);
 
 /* A float8[] of zeros, one for each output. */

@@ -10,9 +10,10 @@
 
 static const double *score_input(FunctionCallInfo fcinfo, LoadedModel *loaded, bool wants_margins)
 {
-    RawRow row = encode_input_argument(fcinfo, loaded);
+    double offset;
+    RawRow row = encode_input_argument(fcinfo, loaded, &offset);
     scorer_sum_row(&loaded->scorer, &row, loaded->codes, loaded->sums);
-    scorer_margins(loaded->model, &loaded->scorer, loaded->sums, loaded->outputs);
+    scorer_margins(loaded->model, &loaded->scorer, loaded->sums, offset, loaded->outputs);
     if (!wants_margins)
         model_apply_link(loaded->model, loaded->outputs);
     return loaded->outputs;
@@ -21,10 +22,7 @@ static const double *score_input(FunctionCallInfo fcinfo, LoadedModel *loaded, b
 static LoadedModel *classifier_argument(FunctionCallInfo fcinfo)
 {
     LoadedModel *loaded = cached_model_argument(fcinfo);
-    if (loaded->model->class_count == 0)
-        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-                errmsg("the model has no classes: its objective is \"%s\"", from_utf8(loaded->model->objective)),
-                errhint("Use gbm_predict or gbm_outputs."));
+    require_classes(loaded->model);
     return loaded;
 }
 
@@ -55,7 +53,7 @@ Datum gbm_probabilities(PG_FUNCTION_ARGS)
     StringInfoData json;
     initStringInfo(&json);
     for (uint32 k = 0; k < loaded->model->class_count; k++) {
-        double probability = loaded->model->link == LINK_SOFTMAX ? outputs[k] : k ? outputs[0] : 1 - outputs[0];
+        double probability = loaded->model->link != LINK_SIGMOID ? outputs[k] : k ? outputs[0] : 1 - outputs[0];
         appendStringInfoChar(&json, k ? ',' : '{');
         escape_json(&json, text_to_cstring(class_label(loaded, k)));
         /* A cast to numeric would keep only 15 digits. */

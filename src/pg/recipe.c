@@ -3,20 +3,31 @@
 #include <math.h>
 
 #include "common/shortest_dec.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
-#include "utils/json.h"
 #include "utils/varlena.h"
 
 #include "pg/numerics.h"
 
-static char *main_name(const char *names)
+char *main_name(const char *names)
 {
     return pnstrdup(names, main_name_length(names));
 }
 
 static bool has_name(const char *names, const char *name)
 {
-    return !strchr(name, ' ') && strstr(psprintf(" %s ", names), psprintf(" %s ", name));
+    for (size_t length; *names; names += length + (names[length] == ' '))
+        if ((length = main_name_length(names)) == strlen(name) && memcmp(names, name, length) == 0)
+            return true;
+    return false;
+}
+
+int find_choice(const char *const *choices, const char *name)
+{
+    for (int i = 0; choices[i]; i++)
+        if (has_name(choices[i], name))
+            return i;
+    return -1;
 }
 
 /* Keeps in *nearest whichever of the names is closer to `wanted` than any before. */
@@ -32,7 +43,7 @@ static void find_nearest(const char *names, const char *wanted, int *distance, c
     }
 }
 
-static size_t find_option(const char *name)
+size_t find_option(const char *name)
 {
     int distance = INT_MAX;
     char *nearest = NULL;
@@ -45,83 +56,121 @@ static size_t find_option(const char *name)
             errhint("Did you mean \"%s\"?", nearest));
 }
 
-static void __attribute__((noreturn)) fail_value(const char *name, const JsonbValue *value, const char *expected)
+static char *expectation(const OptionSpec *spec)
 {
-    Jsonb *json = JsonbValueToJsonb((JsonbValue *)value);
-    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-            errmsg("option \"%s\" cannot be %.200s", name, JsonbToCString(NULL, &json->root, 0)),
-            errhint("It must be %s.", expected));
+    StringInfoData text;
+    initStringInfo(&text);
+    if (spec->kind == OPTION_NUMBER || spec->kind == OPTION_INTEGER)
+        appendStringInfo(&text, "%s %s %.10g %s %.10g",
+                         spec->kind == OPTION_INTEGER ? "a whole number" : "a number",
+                         spec->excludes_low ? "above" : "from", spec->low,
+                         spec->excludes_high  ? "and below"
+                         : spec->excludes_low ? "and at most"
+                                              : "to",
+                         spec->high);
+    else if (spec->kind != OPTION_CHOICE)
+        appendStringInfoString(&text, spec->kind == OPTION_BOOLEAN   ? "true or false"
+                                      : spec->kind == OPTION_COLUMN  ? "a column's name"
+                                      : spec->kind == OPTION_COLUMNS ? "a list of column names"
+                                                                     : spec->form);
+    for (int i = 0; spec->choices && spec->choices[i]; i++)
+        appendStringInfo(&text, "%s\"%s\"", i ? ", " : spec->form ? ": " : "one of ", main_name(spec->choices[i]));
+    return text.data;
 }
 
-static char *string_of(const char *name, const JsonbValue *value, const char *expected)
+static char *value_text(const JsonbValue *value)
+{
+    return JsonbToCString(NULL, &JsonbValueToJsonb((JsonbValue *)value)->root, 0);
+}
+
+void fail_option(const char *option, const JsonbValue *value)
+{
+    char *text = value_text(value);
+    ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+            errmsg("option \"%s\" cannot be %.*s", option, pg_mbcliplen(text, (int)strlen(text), 200), text),
+            errhint("It must be %s.", expectation(&OPTION_SPECS[find_option(option)])));
+}
+
+char *option_string(const char *option, const JsonbValue *value)
 {
     if (value->type != jbvString)
-        fail_value(name, value, expected);
+        fail_option(option, value);
     return pnstrdup(value->val.string.val, value->val.string.len);
+}
+
+double option_number(const JsonbValue *value)
+{
+    return value->type == jbvNumeric ? numeric_to_double(NumericGetDatum(value->val.numeric)) + 0.0 : NAN;
+}
+
+List *option_items(const JsonbValue *value)
+{
+    if (value->type != jbvBinary)
+        return list_make1((void *)value);
+    List *items = NIL;
+    JsonbIterator *iterator = JsonbIteratorInit(value->val.binary.data);
+    JsonbValue item;
+    for (JsonbIteratorToken token; (token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE;)
+        if (token == WJB_KEY || token == WJB_VALUE || token == WJB_ELEM)
+            items = lappend(items, memcpy(palloc(sizeof item), &item, sizeof item));
+    return items;
 }
 
 static double parse_number(const OptionSpec *spec, const char *name, const JsonbValue *value)
 {
-    double number = value->type == jbvNumeric ? numeric_to_double(NumericGetDatum(value->val.numeric)) : NAN;
-    bool is_integer = spec->kind == OPTION_INTEGER;
+    double number = option_number(value);
     if (!(number >= spec->low && number <= spec->high) || (spec->excludes_low && number == spec->low) ||
-        (is_integer && number != floor(number)))
-        fail_value(name, value,
-                   psprintf("%s %s %.10g %s %.10g", is_integer ? "a whole number" : "a number",
-                            spec->excludes_low ? "above" : "from", spec->low,
-                            spec->excludes_low ? "and at most" : "to", spec->high));
-    return number + 0.0;
-}
-
-static int64 parse_choice(const OptionSpec *spec, const char *name, const JsonbValue *value)
-{
-    StringInfoData choices;
-    initStringInfo(&choices);
-    for (int64 i = 0; spec->choices[i]; i++) {
-        if (value->type == jbvString && has_name(spec->choices[i], string_of(name, value, NULL)))
-            return i;
-        appendStringInfo(&choices, "%s\"%s\"", i ? ", " : "one of ", main_name(spec->choices[i]));
-    }
-    fail_value(name, value, choices.data);
+        (spec->excludes_high && number == spec->high) || (spec->kind == OPTION_INTEGER && number != floor(number)))
+        fail_option(name, value);
+    return number;
 }
 
 static List *parse_columns(const OptionSpec *spec, const char *name, const JsonbValue *value)
 {
-    const char *expected = spec->kind == OPTION_COLUMN ? "a column's name" : "a list of column names";
-    if (spec->kind == OPTION_COLUMN || value->type != jbvBinary || !JsonContainerIsArray(value->val.binary.data))
-        return list_make1(string_of(name, value, expected));
+    if (value->type == jbvBinary && (spec->kind == OPTION_COLUMN || JsonContainerIsObject(value->val.binary.data)))
+        fail_option(name, value);
     List *names = NIL;
-    for (uint32 i = 0; i < JsonContainerSize(value->val.binary.data); i++)
-        names = lappend(names, string_of(name, getIthJsonbValueFromContainer(value->val.binary.data, i), expected));
+    ListCell *cell;
+    foreach (cell, option_items(value))
+        names = lappend(names, option_string(name, lfirst(cell)));
     return names;
-}
-
-static DeviceChoice parse_device(const JsonbValue *value)
-{
-    const char *expected = "\"auto\", \"cpu\", \"cuda\", or \"cuda:N\" for the GPU numbered N";
-    const char *text = string_of("device", value, expected);
-    if (strcmp(text, "auto") == 0 || strcmp(text, "cpu") == 0)
-        return (DeviceChoice){text[0] == 'a' ? DEVICE_AUTO : DEVICE_CPU, 0};
-    if (strcmp(text, "cuda") == 0 || strcmp(text, "gpu") == 0)
-        return (DeviceChoice){DEVICE_CUDA, 0};
-    size_t digits = strncmp(text, "cuda:", 5) == 0 ? strspn(text + 5, "0123456789") : 0;
-    if (digits < 1 || digits > 3 || text[5 + digits])
-        fail_value("device", value, expected);
-    return (DeviceChoice){DEVICE_CUDA, pg_strtoint32(text + 5)};
 }
 
 /* With no value, sets the default. */
 static void set_option(Recipe *recipe, const OptionSpec *spec, const char *name, const JsonbValue *value)
 {
     void *field = (char *)&recipe->options + spec->offset;
-    if (spec->kind == OPTION_NUMBER)
+    if (spec->kind == OPTION_NUMBER) {
         *(double *)field = value ? parse_number(spec, name, value) : spec->initial;
-    else if (spec->kind == OPTION_INTEGER)
+    } else if (spec->kind == OPTION_INTEGER) {
         *(int64 *)field = (int64)(value ? parse_number(spec, name, value) : spec->initial);
-    else if (spec->kind == OPTION_CHOICE)
-        *(int64 *)field = value ? parse_choice(spec, name, value) : 0;
-    else if (value && spec->kind != OPTION_TEXT)
+    } else if (value && spec->kind == OPTION_BOOLEAN) {
+        if (value->type != jbvBool)
+            fail_option(name, value);
+        *(int64 *)field = value->val.boolean;
+    } else if (value && spec->kind == OPTION_CHOICE) {
+        *(int64 *)field = find_choice(spec->choices, option_string(name, value));
+        if (*(int64 *)field < 0)
+            fail_option(name, value);
+    } else if (value && spec->kind != OPTION_OTHER) {
         parse_columns(spec, name, value);
+    }
+}
+
+/* LightGBM's `alpha` belongs to two of its objectives, and XGBoost's is the L1 penalty. */
+static const char *meaning_of_alpha(List *items)
+{
+    for (int i = 0; i < list_length(items); i += 2) {
+        const JsonbValue *value = list_nth(items, i + 1);
+        if (find_option(option_string(NULL, list_nth(items, i))) != find_option("objective") ||
+            value->type != jbvString)
+            continue;
+        if (strcmp(option_string(NULL, value), "quantile") == 0)
+            return "quantile_alpha";
+        if (strcmp(option_string(NULL, value), "huber") == 0)
+            return "huber_slope";
+    }
+    return "reg_alpha";
 }
 
 static void take_options(Recipe *recipe, Jsonb *json)
@@ -129,45 +178,41 @@ static void take_options(Recipe *recipe, Jsonb *json)
     if (!JB_ROOT_IS_OBJECT(json))
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the options are not a JSON object"),
                 errhint("Write them as '{\"n_estimators\": 100}'."));
-    const char **given_as = palloc0(OPTION_COUNT * sizeof *given_as);
-    JsonbIterator *iterator = JsonbIteratorInit(&json->root);
-    JsonbValue key;
-    for (JsonbIteratorToken token; (token = JsonbIteratorNext(&iterator, &key, true)) != WJB_DONE;) {
-        if (token != WJB_KEY)
-            continue;
-        const char *name = pnstrdup(key.val.string.val, key.val.string.len);
-        size_t i = find_option(name);
-        JsonbValue *value = palloc(sizeof *value);
-        JsonbIteratorNext(&iterator, value, true);
+    JsonbValue object;
+    JsonbToJsonbValue(json, &object);
+    List *items = option_items(&object);
+    for (int at = 0; at < list_length(items); at += 2) {
+        const char *name = option_string(NULL, list_nth(items, at));
+        const char *meaning = strcmp(name, "alpha") == 0 ? meaning_of_alpha(items) : name;
+        const JsonbValue *value = list_nth(items, at + 1);
+        size_t i = find_option(meaning);
         if (value->type == jbvNull) /* Python's None: the default */
             continue;
-        if (given_as[i])
+        if (recipe->given[i])
             ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                    errmsg("\"%s\" and \"%s\" are the same option", given_as[i], name),
+                    errmsg("\"%s\" and \"%s\" are the same option", recipe->given_as[i], name),
                     errhint("Give only one of them."));
-        given_as[i] = name;
+        recipe->given_as[i] = name;
         recipe->given[i] = value;
-        set_option(recipe, &OPTION_SPECS[i], name, value);
+        set_option(recipe, &OPTION_SPECS[i], meaning, value);
     }
 }
 
 Recipe recipe_parse(Jsonb *json)
 {
-    Recipe recipe = {.device = {gbm_device, 0}, .given = palloc0(OPTION_COUNT * sizeof(JsonbValue *))};
+    Recipe recipe = {.device = {gbm_device, 0},
+                     .given = GBM_NEW(const JsonbValue *, OPTION_COUNT),
+                     .given_as = GBM_NEW(const char *, OPTION_COUNT)};
     for (size_t i = 0; i < OPTION_COUNT; i++)
         set_option(&recipe, &OPTION_SPECS[i], NULL, NULL);
     if (json)
         take_options(&recipe, json);
-    if (recipe_has(&recipe, "device"))
-        recipe.device = parse_device(recipe.given[find_option("device")]);
-    if (!recipe_has(&recipe, "n_estimators") && !recipe_has(&recipe, "learning_rate"))
-        recipe.options.learning_rate = UNTUNED_LEARNING_RATE;
     return recipe;
 }
 
-bool recipe_has(const Recipe *recipe, const char *option)
+const JsonbValue *recipe_value(const Recipe *recipe, const char *option)
 {
-    return recipe->given[find_option(option)] != NULL;
+    return recipe->given[find_option(option)];
 }
 
 List *recipe_columns(const Recipe *recipe, const char *option)
@@ -176,23 +221,26 @@ List *recipe_columns(const Recipe *recipe, const char *option)
     return recipe->given[i] ? parse_columns(&OPTION_SPECS[i], option, recipe->given[i]) : NIL;
 }
 
-/* NULL for an option that has no place in a model. Lists of columns show in the model's own columns. */
+/* NULL for an option that has no place in this model. Lists of columns show in the model's own columns. */
 static char *value_as_json(const Recipe *recipe, const OptionSpec *spec)
 {
     const void *field = (const char *)&recipe->options + spec->offset;
-    StringInfoData json;
-    initStringInfo(&json);
-    if (spec->is_transient || (spec->kind == OPTION_CHOICE && field == &recipe->options.objective))
+    const JsonbValue *given = recipe->given[spec - OPTION_SPECS];
+    if (spec->is_transient || spec->kind == OPTION_COLUMNS ||
+        (spec->kind == OPTION_CHOICE && field == &recipe->options.objective) || (spec->objectives && !given))
         return NULL;
-    if (spec->kind == OPTION_NUMBER && !isnan(*(const double *)field))
-        return double_to_shortest_decimal(*(const double *)field);
-    if (spec->kind == OPTION_INTEGER)
+    switch (spec->kind) {
+    case OPTION_NUMBER:
+        return isnan(*(const double *)field) ? NULL : double_to_shortest_decimal(*(const double *)field);
+    case OPTION_INTEGER:
         return psprintf(INT64_FORMAT, *(const int64 *)field);
-    if (spec->kind == OPTION_CHOICE)
-        escape_json(&json, main_name(spec->choices[*(const int64 *)field]));
-    if (spec->kind == OPTION_COLUMN && recipe->given[spec - OPTION_SPECS])
-        escape_json(&json, string_of(NULL, recipe->given[spec - OPTION_SPECS], NULL));
-    return json.len ? json.data : NULL;
+    case OPTION_BOOLEAN:
+        return *(const int64 *)field ? "true" : "false";
+    case OPTION_CHOICE:
+        return psprintf("\"%s\"", main_name(spec->choices[*(const int64 *)field]));
+    default:
+        return given ? value_text(given) : NULL;
+    }
 }
 
 char *recipe_as_json(const Recipe *recipe)

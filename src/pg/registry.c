@@ -1,6 +1,8 @@
 /* Reads go straight to the tables, which is fast and works in parallel workers. Writes go through SPI. */
 #include "pg/registry.h"
 
+#include <math.h>
+
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
@@ -157,6 +159,10 @@ static Parameters version_parameters(const Version *version)
     add_text(&parameters, origin.source);
     add_text(&parameters, origin.target);
     add_parameter(&parameters, JSONBOID, PointerGetDatum(origin.options), !origin.options);
+    const Curve *curve = model_score_curve(model);
+    double score = curve ? curve->values[model->rounds - 1] : NAN;
+    add_text(&parameters, model->curve_count ? from_utf8(model->curves[model->curve_count - 1].metric) : NULL);
+    add_parameter(&parameters, FLOAT8OID, Float8GetDatum(score), isnan(score));
     return parameters;
 }
 
@@ -170,10 +176,10 @@ static const char STORE_SQL[] =
     "  WHERE pg_has_role($2, r.owner::oid, 'USAGE')"
     "  RETURNING last_version)"
     "INSERT INTO %1$s.gbm_versions (name, version, model, outcome, objective, rows, features, trees, device,"
-    "  read_seconds, boost_seconds, seconds, source, target, options)"
+    "  read_seconds, boost_seconds, seconds, source, target, options, metric, score)"
     "SELECT $1, last_version, $4, CASE WHEN $3 THEN 'promoted' ELSE 'stored' END, $5, $6, $7, $8, $9, $10, $11, "
     "$12,"
-    "  $13, $14, $15 FROM entry "
+    "  $13, $14, $15, $16, $17 FROM entry "
     "RETURNING ROW(name, version, outcome, objective, rows, features, trees, metric, score, device, read_seconds,"
     "  boost_seconds, seconds)::%1$s.gbm_summary";
 

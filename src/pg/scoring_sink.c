@@ -15,7 +15,7 @@
 
 typedef struct Batch {
     uint32 rows;
-    ByteBuffer keys;
+    ByteBuffer keys, offsets;
 } Batch;
 
 typedef struct ScoringSink {
@@ -39,7 +39,7 @@ static Batch *current_batch(ScoringSink *sink)
 
 static void begin_block(ScoringSink *sink)
 {
-    current_batch(sink)->keys.size = 0;
+    current_batch(sink)->keys.size = current_batch(sink)->offsets.size = 0;
     encoder_begin_block(sink->encoder, &sink->writer,
                         sink->plan.uses_gpu ? stream_block(&sink->stream) : sink->cpu_block);
 }
@@ -79,7 +79,8 @@ static bytea *make_message(const ScoringSink *sink, const Batch *batch, const in
     memcpy(VARDATA(message), &batch->rows, sizeof batch->rows);
     double *outputs = (double *)(VARDATA(message) + sizeof batch->rows);
     for (size_t r = 0; r < batch->rows; r++) {
-        scorer_margins(loaded->model, &loaded->scorer, sums + r * count, outputs + r * count);
+        scorer_margins(loaded->model, &loaded->scorer, sums + r * count, BUFFER_ITEMS(&batch->offsets, double)[r],
+                       outputs + r * count);
         model_apply_link(loaded->model, outputs + r * count);
     }
     memcpy((char *)outputs + output_bytes, batch->keys.data, batch->keys.size);
@@ -122,11 +123,12 @@ static bytea *submit_block(ScoringSink *sink)
     return message;
 }
 
-static void keep_key(ScoringSink *sink, Datum key, bool is_null)
+static void keep_row(ScoringSink *sink, Datum key, bool is_null, double offset)
 {
     if (!is_null && sink->key_length == -1)
         key = PointerGetDatum(PG_DETOAST_DATUM_PACKED(key));
     MemoryContext caller = MemoryContextSwitchTo(sink->encoder->context);
+    *BUFFER_PUSH(&current_batch(sink)->offsets, double) = offset;
     char *at = buffer_extend(&current_batch(sink)->keys,
                              datumEstimateSpace(key, is_null, sink->is_key_by_value, sink->key_length));
     MemoryContextSwitchTo(caller);
@@ -143,7 +145,8 @@ static bytea *add_row(void *state, const Datum *values, const bool *nulls)
         message = submit_block(sink);
         encoder_append(sink->encoder, &sink->writer, &row);
     }
-    keep_key(sink, values[sink->key_position], nulls[sink->key_position]);
+    keep_row(sink, values[sink->key_position], nulls[sink->key_position],
+             encoder_margin_offset(sink->encoder, &row));
     return message;
 }
 

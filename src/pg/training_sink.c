@@ -1,16 +1,15 @@
 /* In each scanning process: checks a row's target and weight, encodes it, and streams it to the engine. */
 #include "pg/training_sink.h"
 
-#include <math.h>
-
 #include "model/bounds.h"
-#include "pg/encoder.h"
+#include "pg/labels.h"
 #include "pg/scan.h"
 
 typedef struct TrainingSink {
     TrainingPlan plan;
     Encoder *encoder;
-    ColumnReader *target, *weight;
+    Labels labels;
+    ColumnReader *target;
     Stream stream;
     BlockWriter writer;
     RowCounts counts;
@@ -23,9 +22,8 @@ static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positi
     sink->plan = *BUFFER_ITEMS(plan, TrainingPlan);
     const Model *model = model_decode(plan->data + sizeof sink->plan, plan->size - sizeof sink->plan);
     sink->encoder = encoder_create(model, row_type, positions, dictionary_create());
-    int weight = model_find_role(model, ROLE_WEIGHT);
-    sink->target = &sink->encoder->readers[model_find_role(model, ROLE_TARGET)];
-    sink->weight = weight < 0 ? NULL : &sink->encoder->readers[weight];
+    sink->labels = labels_open(sink->encoder, sink->plan.objective);
+    sink->target = sink->labels.readers[ROLE_TARGET];
     sink->stream = stream_open(sink->plan.ticket);
     encoder_begin_block(sink->encoder, &sink->writer, stream_block(&sink->stream));
     return sink;
@@ -48,54 +46,16 @@ static void send_levels(TrainingSink *sink)
     sink->target->levels = 0;
 }
 
-static void __attribute__((noreturn))
-fail_value(ColumnReader *reader, const char *part, Datum value, bool is_null, const char *expected)
-{
-    Text spelling = is_null ? (Text){"NULL", 4} : value_spelling(&reader->value, value);
-    ereport(
-        ERROR, errcode(is_null ? ERRCODE_NULL_VALUE_NOT_ALLOWED : ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-        errmsg("%s column \"%s\" holds %.*s", part, reader->name, (int)Min(spelling.length, 100), spelling.bytes),
-        errdetail("A %s must be %s.", part, expected),
-        errhint("Mend such rows, or leave them out with a WHERE clause."));
-}
-
-/* NaN for a value that is missing. */
-static double number_in(ColumnReader *reader, const Datum *values, const bool *nulls)
-{
-    Key key = nulls[reader->position] ? KEY_MISSING : read_key(&reader->value, values[reader->position]);
-    return key == KEY_MISSING ? NAN : number_of_key(reader->value.domain, key);
-}
-
-static bool is_row_used(TrainingSink *sink, const Datum *values, const bool *nulls)
-{
-    ColumnReader *target = sink->target, *weight = sink->weight;
-    if (nulls[target->position]) {
-        sink->counts.without_target++;
-        return false;
-    }
-    double amount = weight ? number_in(weight, values, nulls) : 1;
-    if (!(amount >= 0 && amount <= MAX_MAGNITUDE))
-        fail_value(weight, "weight", values[weight->position], nulls[weight->position],
-                   "a number from 0 to " CppAsString2(MAX_MAGNITUDE));
-    if (amount == 0) {
-        sink->counts.without_weight++;
-        return false;
-    }
-    if (target->value.domain <= DOMAIN_FLOAT64 && !(fabs(number_in(target, values, nulls)) <= MAX_MAGNITUDE))
-        fail_value(target, "target", values[target->position], false,
-                   "finite, and within " CppAsString2(MAX_MAGNITUDE) " of zero");
-    return true;
-}
-
 static bytea *add_row(void *state, const Datum *values, const bool *nulls)
 {
     TrainingSink *sink = state;
     Encoder *encoder = sink->encoder;
-    if (!is_row_used(sink, values, nulls))
+    if (!row_is_used(&sink->labels, values, nulls, &sink->counts))
         return NULL;
     if (encoder->unknown_lengths && encoder_learn_lengths(encoder, values, nulls))
         send_block(sink);
     RawRow row = encoder_encode(encoder, values, nulls);
+    check_labels(&sink->labels, &row, nulls);
     while (!encoder_append(encoder, &sink->writer, &row))
         send_block(sink);
     sink->counts.sent++;

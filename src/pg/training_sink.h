@@ -3,13 +3,9 @@
 
 #include "pg/stream.h"
 
-/* The model with the columns to read follows it. */
+/* The model with the columns to read follows it. Each process answers with its RowCounts. */
 typedef struct TrainingPlan {
     Ticket ticket;
     size_t dictionary_limit;
+    Objective objective;
 } TrainingPlan;
-
-/* Each process's one message. */
-typedef struct RowCounts {
-    uint64 sent, without_target, without_weight;
-} RowCounts;

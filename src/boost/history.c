@@ -1,0 +1,184 @@
+/* Measures the margins after each round, on the device, and keeps the values. */
+#include "boost/booster.h"
+
+static void sum_chunks(const Device *device, Work work, Pair *pairs, size_t count)
+{
+    size_t chunks = divide_up(count, SUM_CHUNK);
+    work.pairs = pairs;
+    work.count = (uint32_t)count;
+    device->run_step(STEP_sum_chunk, &work, chunks);
+    if (chunks <= 1)
+        return;
+    Work above = work;
+    above.partial_sums += chunks;
+    sum_chunks(device, above, work.partial_sums, chunks);
+    device->run_step(STEP_add_earlier_chunks, &work, count);
+}
+
+void running_sums(Booster *booster, Pair *pairs, size_t count)
+{
+    sum_chunks(booster->device, booster->work, pairs, count);
+}
+
+char *metric_name(Metric metric)
+{
+    char name[32];
+    const char *names = metric.kind < METRIC_NAMED_COUNT ? METRIC_NAMES[metric.kind] : "";
+    int length =
+        snprintf(name, sizeof name, metric.at ? "%.*s@%u" : "%.*s", main_name_length(names), names, metric.at);
+    return copy_text(name, (size_t)length);
+}
+
+static void count_sides(Booster *booster)
+{
+    History *history = &booster->history;
+    size_t size = 2 * SIDE_COUNT * sizeof(Total);
+    Blob *totals = store_require(booster->store, size);
+    Total *copy = gbm_alloc(size);
+    booster->device->clear(totals->memory, size);
+    booster->work.totals = (Total *)totals->memory;
+    dataset_run_step(booster->dataset, STEP_count_sides, &booster->work, PAGE_UNCHANGED);
+    booster->device->download(copy, totals->memory, size);
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        history->side_rows[side] = total_value(&copy[2 * side]);
+        history->side_weights[side] = total_value(&copy[2 * side + 1]);
+    }
+    gbm_free(copy);
+    store_drop(booster->store, totals);
+}
+
+static void check_sides(const Booster *booster)
+{
+    const Options *options = booster->options;
+    double held_out = booster->history.side_rows[SIDE_HELD_OUT];
+    bool was_asked = options->validation_fraction > 0 || model_find_role(booster->model, ROLE_HOLDOUT_FLAG) >= 0;
+    if (held_out == 0 && was_asked && !options->is_holdout_optional)
+        gbm_fail(SQLSTATE_BAD_DATA, "Validation needs rows of at least two groups, times or values of its flag.",
+                 "no row is held out for validation");
+    if (held_out == (double)booster->model->rows && !options->only_evaluates)
+        gbm_fail(SQLSTATE_BAD_DATA, "Rows where validation_column is true are not trained on.",
+                 "every row is held out for validation");
+}
+
+static void list_series(Booster *booster)
+{
+    const Options *options = booster->options;
+    const ObjectiveSpec *objective = &OBJECTIVE_SPECS[booster->task->objective];
+    History *history = &booster->history;
+    Metric usual = {objective->metric, objective->metric == METRIC_NDCG ? USUAL_RANKS : 0};
+    const Metric *metrics = options->metric_count ? options->metrics : &usual;
+    uint32_t count = GBM_MAX(options->metric_count, 1);
+    history->series = GBM_NEW(Series, 2 * count);
+    for (const Metric *metric = metrics; metric < metrics + count; metric++) {
+        bool is_curve = metric->kind == METRIC_AUC || metric->kind == METRIC_PR_AUC;
+        if (!(METRIC_SPECS[metric->kind].families & objective->family) ||
+            (is_curve && booster->model->output_count > 1))
+            gbm_fail(SQLSTATE_BAD_PARAMETER, "Leave the option \"eval_metric\" out to get the objective's own.",
+                     "metric \"%s\" does not suit this model, whose objective is \"%s\"", metric_name(*metric),
+                     booster->model->objective);
+        if (!options->only_evaluates)
+            history->series[history->series_count++] = (Series){*metric, SIDE_WATCHED};
+        if (history->side_rows[SIDE_HELD_OUT] > 0)
+            history->series[history->series_count++] = (Series){*metric, SIDE_HELD_OUT};
+    }
+}
+
+void history_open(Booster *booster)
+{
+    Store *store = booster->store;
+    History *history = &booster->history;
+    Work *work = &booster->work;
+    count_sides(booster);
+    check_sides(booster);
+    list_series(booster);
+    size_t round_bytes = 2 * (size_t)history->series_count * sizeof(Total);
+    history->capacity = (uint32_t)GBM_CLAMP(MIB / round_bytes, 1, booster->archive.capacity);
+    history->totals = store_zeros(store, history->capacity * round_bytes);
+    history->host_totals = gbm_alloc(history->capacity * round_bytes);
+    work->series = store_share(store, history->series, history->series_count * sizeof(Series));
+    work->centre = booster->initial ? booster->initial->base[0] : 0;
+
+    size_t rows = (size_t)GBM_MAX(history->side_rows[SIDE_WATCHED], history->side_rows[SIDE_HELD_OUT]);
+    for (const Series *series = history->series; series < history->series + history->series_count && !work->cursor;
+         series++)
+        if (series->metric.kind == METRIC_AUC || series->metric.kind == METRIC_PR_AUC) {
+            work->cursor = store_zeros(store, sizeof(uint32_t));
+            work->sorting = store_sorting(store, rows);
+            work->pairs = store_zeros(store, rows * sizeof(Pair));
+            work->partial_sums = store_zeros(store, partial_sum_count(rows) * sizeof(Pair));
+        }
+}
+
+static void measure_curve(Booster *booster)
+{
+    Work *work = &booster->work;
+    size_t rows = (size_t)booster->history.side_rows[work->one_series.side];
+    booster->device->clear(work->cursor, sizeof *work->cursor);
+    dataset_run_step(booster->dataset, STEP_key_by_margin, work, PAGE_UNCHANGED);
+    booster->device->sort(&work->sorting, rows);
+    run_step(booster, STEP_weigh_classes, rows);
+    running_sums(booster, work->pairs, rows);
+    work->count = (uint32_t)rows;
+    run_step(booster, STEP_measure_curve, rows);
+}
+
+void history_measure(Booster *booster)
+{
+    History *history = &booster->history;
+    Work *work = &booster->work;
+    Total *totals = history->totals + 2 * (size_t)history->series_count * history->waiting++;
+    bool has_pointwise = false;
+    for (uint32_t s = 0; s < history->series_count; s++) {
+        uint32_t kind = history->series[s].metric.kind;
+        work->one_series = history->series[s];
+        work->totals = totals + 2 * (size_t)s;
+        if (metric_is_pointwise(kind))
+            has_pointwise = true;
+        else if (kind == METRIC_COX)
+            run_step(booster, STEP_measure_cox, work->lineup.count);
+        else if (kind == METRIC_NDCG || kind == METRIC_MAP)
+            run_step(booster, STEP_measure_group, work->lineup.block_count);
+        else
+            measure_curve(booster);
+    }
+    work->totals = totals;
+    work->count = history->series_count;
+    if (has_pointwise)
+        dataset_run_step(booster->dataset, STEP_measure_rows, work, PAGE_UNCHANGED);
+}
+
+void history_collect(Booster *booster)
+{
+    History *history = &booster->history;
+    size_t count = (size_t)history->series_count * history->waiting;
+    booster->device->download(history->host_totals, history->totals, 2 * count * sizeof(Total));
+    booster->device->clear(history->totals, 2 * count * sizeof(Total));
+    history->waiting = 0;
+    for (size_t i = 0; i < count; i++) {
+        const Series *series = &history->series[i % history->series_count];
+        uint32_t kind = series->metric.kind;
+        double weight = metric_is_pointwise(kind) ? history->side_weights[series->side]
+                                                  : total_value(&history->host_totals[2 * i + 1]);
+        double value = weight > 0 ? total_value(&history->host_totals[2 * i]) / weight : NAN;
+        *BUFFER_PUSH(&history->values, double) = kind == METRIC_RMSE || kind == METRIC_RMSLE ? sqrt(value) : value;
+    }
+}
+
+void history_store(Booster *booster, uint32_t rounds)
+{
+    const History *history = &booster->history;
+    Model *model = booster->model;
+    model->curve_count = history->series_count;
+    model->curves = GBM_NEW(Curve, history->series_count);
+    for (uint32_t s = 0; s < history->series_count; s++) {
+        Curve *curve = &model->curves[s];
+        *curve = (Curve){metric_name(history->series[s].metric), history->series[s].side == SIDE_HELD_OUT, rounds,
+                         GBM_NEW(double, rounds)};
+        for (size_t round = 0; round < rounds; round++)
+            curve->values[round] = BUFFER_ITEMS(&history->values, double)[round * history->series_count + s];
+        if (curve->is_held_out && isnan(curve->values[rounds - 1]))
+            job_report(SEVERITY_WARNING, "It needs rows of both classes, or at least one event.",
+                       "metric \"%s\" is undefined on the %s rows, so it is NULL", curve->metric,
+                       booster->options->only_evaluates ? "source's" : "validation");
+    }
+}

@@ -1,0 +1,110 @@
+#include "boost/objectives.h"
+
+#include "model/bounds.h"
+#include "model/model.h"
+
+const char *const OBJECTIVE_NAMES[] = {
+    [OBJECTIVE_AUTOMATIC] = "auto",
+    [OBJECTIVE_SQUARED] = "reg:squarederror regression regression_l2 l2 mse rmse squared_error reg:linear",
+    [OBJECTIVE_SQUARED_LOG] = "reg:squaredlogerror",
+    [OBJECTIVE_ABSOLUTE] = "reg:absoluteerror regression_l1 l1 mae absolute_error",
+    [OBJECTIVE_HUBER] = "reg:huber huber",
+    [OBJECTIVE_PSEUDO_HUBER] = "reg:pseudohubererror",
+    [OBJECTIVE_QUANTILE] = "reg:quantileerror quantile",
+    [OBJECTIVE_MAPE] = "reg:mape mape",
+    [OBJECTIVE_POISSON] = "count:poisson poisson",
+    [OBJECTIVE_GAMMA] = "reg:gamma gamma",
+    [OBJECTIVE_TWEEDIE] = "reg:tweedie tweedie",
+    [OBJECTIVE_LOGISTIC] = "binary:logistic binary logistic",
+    [OBJECTIVE_CROSS_ENTROPY] = "reg:logistic cross_entropy xentropy",
+    [OBJECTIVE_SOFTMAX] = "multi:softprob multi:softmax multiclass softmax",
+    [OBJECTIVE_ONE_AGAINST_ALL] = "multi:ova multiclassova ova ovr",
+    [OBJECTIVE_RANK_NDCG] = "rank:ndcg lambdarank",
+    [OBJECTIVE_RANK_MAP] = "rank:map",
+    [OBJECTIVE_RANK_PAIRWISE] = "rank:pairwise",
+    [OBJECTIVE_COX] = "survival:cox cox",
+    [OBJECTIVE_AFT] = "survival:aft aft",
+    [OBJECTIVE_COUNT] = NULL,
+};
+
+#define ANY_NUMBER -MAX_MAGNITUDE, MAX_MAGNITUDE
+
+/* Under a log link the hessian grows with the target, and has to fit a float. */
+#define MOST_MEAN 1e25
+
+const ObjectiveSpec OBJECTIVE_SPECS[] = {
+    [OBJECTIVE_AUTOMATIC] = {FAMILY_REGRESSION, LINK_IDENTITY, METRIC_RMSE, ANY_NUMBER},
+    [OBJECTIVE_SQUARED] = {FAMILY_REGRESSION, LINK_IDENTITY, METRIC_RMSE, ANY_NUMBER},
+    [OBJECTIVE_SQUARED_LOG] = {FAMILY_REGRESSION, LINK_IDENTITY, METRIC_RMSLE, -1, MOST_MEAN, true},
+    [OBJECTIVE_ABSOLUTE] = {FAMILY_REGRESSION, LINK_IDENTITY, METRIC_MAE, ANY_NUMBER},
+    [OBJECTIVE_HUBER] = {FAMILY_REGRESSION, LINK_IDENTITY, METRIC_HUBER, ANY_NUMBER},
+    [OBJECTIVE_PSEUDO_HUBER] = {FAMILY_REGRESSION, LINK_IDENTITY, METRIC_PSEUDO_HUBER, ANY_NUMBER},
+    [OBJECTIVE_QUANTILE] = {FAMILY_REGRESSION, LINK_SORTED, METRIC_PINBALL, ANY_NUMBER},
+    [OBJECTIVE_MAPE] = {FAMILY_REGRESSION, LINK_IDENTITY, METRIC_MAPE, -MOST_MEAN, MOST_MEAN},
+    [OBJECTIVE_POISSON] = {FAMILY_REGRESSION, LINK_EXP, METRIC_POISSON, 0, MOST_MEAN},
+    [OBJECTIVE_GAMMA] = {FAMILY_REGRESSION, LINK_EXP, METRIC_GAMMA_DEVIANCE, 0, MAX_MAGNITUDE, true},
+    [OBJECTIVE_TWEEDIE] = {FAMILY_REGRESSION, LINK_EXP, METRIC_TWEEDIE, 0, MOST_MEAN},
+    [OBJECTIVE_LOGISTIC] = {FAMILY_BINARY, LINK_SIGMOID, METRIC_LOG_LOSS, 0, 1},
+    [OBJECTIVE_CROSS_ENTROPY] = {FAMILY_BINARY, LINK_SIGMOID, METRIC_LOG_LOSS, 0, 1},
+    [OBJECTIVE_SOFTMAX] = {FAMILY_MULTICLASS, LINK_SOFTMAX, METRIC_MULTI_LOG_LOSS, ANY_NUMBER},
+    [OBJECTIVE_ONE_AGAINST_ALL] = {FAMILY_MULTICLASS, LINK_SHARED_SIGMOID, METRIC_MULTI_LOG_LOSS, ANY_NUMBER},
+    [OBJECTIVE_RANK_NDCG] = {FAMILY_RANKING, LINK_IDENTITY, METRIC_NDCG, 0, 500},
+    [OBJECTIVE_RANK_MAP] = {FAMILY_RANKING, LINK_IDENTITY, METRIC_MAP, 0, 500},
+    [OBJECTIVE_RANK_PAIRWISE] = {FAMILY_RANKING, LINK_IDENTITY, METRIC_NDCG, 0, 500},
+    [OBJECTIVE_COX] = {FAMILY_COX, LINK_EXP, METRIC_COX, 0, MAX_MAGNITUDE},
+    [OBJECTIVE_AFT] = {FAMILY_AFT, LINK_EXP, METRIC_AFT, 0, MAX_MAGNITUDE},
+};
+
+const char *const METRIC_NAMES[] = {
+    [METRIC_RMSE] = "rmse l2_root l2 mse",
+    [METRIC_RMSLE] = "rmsle",
+    [METRIC_MAE] = "mae l1",
+    [METRIC_MAPE] = "mape",
+    [METRIC_HUBER] = "huber",
+    [METRIC_PSEUDO_HUBER] = "mphe",
+    [METRIC_PINBALL] = "quantile pinball",
+    [METRIC_POISSON] = "poisson-nloglik poisson",
+    [METRIC_GAMMA] = "gamma-nloglik gamma",
+    [METRIC_GAMMA_DEVIANCE] = "gamma-deviance gamma_deviance",
+    [METRIC_TWEEDIE] = "tweedie-nloglik tweedie",
+    [METRIC_LOG_LOSS] = "logloss binary_logloss cross_entropy",
+    [METRIC_ERROR] = "error binary_error",
+    [METRIC_MULTI_LOG_LOSS] = "mlogloss multi_logloss",
+    [METRIC_MULTI_ERROR] = "merror multi_error",
+    [METRIC_ACCURACY] = "accuracy",
+    [METRIC_AFT] = "aft-nloglik",
+    [METRIC_AUC] = "auc",
+    [METRIC_PR_AUC] = "aucpr average_precision",
+    [METRIC_NDCG] = "ndcg",
+    [METRIC_MAP] = "map",
+    [METRIC_COX] = "cox-nloglik",
+    [METRIC_NAMED_COUNT] = NULL,
+};
+
+const MetricSpec METRIC_SPECS[] = {
+    [METRIC_RMSE] = {FAMILY_REGRESSION | FAMILY_BINARY},
+    [METRIC_RMSLE] = {FAMILY_REGRESSION},
+    [METRIC_MAE] = {FAMILY_REGRESSION | FAMILY_BINARY},
+    [METRIC_MAPE] = {FAMILY_REGRESSION},
+    [METRIC_HUBER] = {FAMILY_REGRESSION},
+    [METRIC_PSEUDO_HUBER] = {FAMILY_REGRESSION},
+    [METRIC_PINBALL] = {FAMILY_REGRESSION},
+    [METRIC_POISSON] = {FAMILY_REGRESSION},
+    [METRIC_GAMMA] = {FAMILY_REGRESSION},
+    [METRIC_GAMMA_DEVIANCE] = {FAMILY_REGRESSION},
+    [METRIC_TWEEDIE] = {FAMILY_REGRESSION},
+    [METRIC_LOG_LOSS] = {FAMILY_BINARY},
+    [METRIC_ERROR] = {FAMILY_BINARY},
+    [METRIC_MULTI_LOG_LOSS] = {FAMILY_MULTICLASS},
+    [METRIC_MULTI_ERROR] = {FAMILY_MULTICLASS},
+    [METRIC_ACCURACY] = {FAMILY_BINARY | FAMILY_MULTICLASS, true},
+    [METRIC_AFT] = {FAMILY_AFT},
+    [METRIC_AUC] = {FAMILY_BINARY, true},
+    [METRIC_PR_AUC] = {FAMILY_BINARY, true},
+    [METRIC_NDCG] = {FAMILY_RANKING, true},
+    [METRIC_MAP] = {FAMILY_RANKING, true},
+    [METRIC_COX] = {FAMILY_COX},
+    [METRIC_COVERAGE] = {FAMILY_REGRESSION},
+    [METRIC_DEVIATION] = {FAMILY_REGRESSION},
+    [METRIC_SQUARED_DEVIATION] = {FAMILY_REGRESSION},
+};

@@ -1,0 +1,215 @@
+/* gbm_evaluate, gbm_confusion and gbm_history. */
+#include "pg/batch.h"
+
+#include <math.h>
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "model/bounds.h"
+#include "pg/model_bytes.h"
+#include "pg/training_job.h"
+
+static void put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
+    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static void put_metric(FunctionCallInfo fcinfo, const char *name, double value)
+{
+    put_row(fcinfo, (Datum[]){CStringGetTextDatum(name), Float8GetDatum(value)}, (bool[]){false, isnan(value)});
+}
+
+static const Column *target_of(const Model *model)
+{
+    int target = model_find_role(model, ROLE_TARGET);
+    if (target < 0)
+        model_damaged("it has no target");
+    return &model->columns[target];
+}
+
+static void add_metric(Options *options, MetricKind kind, uint32 at)
+{
+    for (uint32 m = 0; m < options->metric_count; m++)
+        if (options->metrics[m].kind == kind && options->metrics[m].at == at)
+            return;
+    options->metrics[options->metric_count++] = (Metric){kind, at};
+}
+
+/* The objective's own comes first. */
+static void list_usual_metrics(Options *options, const Model *model, Objective objective)
+{
+    const ObjectiveSpec *spec = &OBJECTIVE_SPECS[objective];
+    add_metric(options, spec->metric, spec->metric == METRIC_NDCG ? USUAL_RANKS : 0);
+    if (spec->family == FAMILY_RANKING) {
+        add_metric(options, METRIC_NDCG, USUAL_RANKS);
+        add_metric(options, METRIC_NDCG, 0);
+        add_metric(options, METRIC_MAP, 0);
+    } else if (spec->family == FAMILY_MULTICLASS || objective == OBJECTIVE_LOGISTIC) {
+        add_metric(options, METRIC_ACCURACY, 0);
+        if (model->output_count == 1) {
+            add_metric(options, METRIC_AUC, 0);
+            add_metric(options, METRIC_PR_AUC, 0);
+        }
+    } else if (objective == OBJECTIVE_QUANTILE) {
+        for (uint32 k = 0; k < Min(model->output_count, MAX_QUANTILES); k++)
+            add_metric(options, METRIC_COVERAGE, k);
+    } else if (spec->family <= FAMILY_BINARY) {
+        add_metric(options, METRIC_RMSE, 0);
+        add_metric(options, METRIC_MAE, 0);
+        if (model->output_count == 1 && spec->family == FAMILY_REGRESSION) {
+            add_metric(options, METRIC_DEVIATION, 0);
+            add_metric(options, METRIC_SQUARED_DEVIATION, 0);
+        }
+    }
+}
+
+/* It is a training job that starts from the model, holds every row out and learns nothing. */
+PG_FUNCTION_INFO_V1(gbm_evaluate);
+Datum gbm_evaluate(PG_FUNCTION_ARGS)
+{
+    InitMaterializedSRF(fcinfo, 0);
+    if (PG_ARGISNULL(0))
+        return (Datum)0;
+    TrainingCall call = {.source = required_text_argument(fcinfo, 1, "source"),
+                         .recipe = recipe_parse(NULL),
+                         .initial = model_argument(fcinfo)};
+    const Model *model = model_open(call.initial);
+    Options *options = &call.recipe.options;
+    call.target = from_utf8(target_of(model)->name);
+    options->only_evaluates = true;
+    options->n_estimators = Max(model->tree_count, 1); /* for the choice of device */
+    options->max_depth = 1;
+    list_usual_metrics(options, model, Max(find_choice(OBJECTIVE_NAMES, model->objective), 0));
+    int weight = model_find_role(model, ROLE_WEIGHT);
+    if (weight >= 0 &&
+        find_column(source_describe(call.source).columns, from_utf8(model->columns[weight].name)) >= 0)
+        recipe_give(&call.recipe, "weight", from_utf8(model->columns[weight].name));
+    run_training(&call);
+
+    const Curve *curves = model_decode(VARDATA(call.result), VARSIZE(call.result) - VARHDRSZ)->curves;
+    double error = NAN;
+    for (uint32 m = 0; m < options->metric_count; m++) {
+        Metric metric = options->metrics[m];
+        double value = curves[m].values[0];
+        error = metric.kind == METRIC_RMSE ? value : error;
+        if (metric.kind == METRIC_COVERAGE) {
+            put_metric(fcinfo, psprintf("coverage@%s", from_utf8(model->outputs[metric.at])), value);
+        } else if (metric.kind == METRIC_SQUARED_DEVIATION) {
+            double variance = value - curves[m - 1].values[0] * curves[m - 1].values[0];
+            put_metric(fcinfo, "r2", variance > value * 1e-6 ? 1 - error * error / variance : NAN);
+        } else if (metric.kind != METRIC_DEVIATION) {
+            put_metric(fcinfo, curves[m].metric, value);
+        }
+    }
+    return (Datum)0;
+}
+
+typedef struct Confusion {
+    const LoadedModel *loaded;
+    ValueReader reader;
+    HTAB *actuals;
+    List *in_order;
+    MemoryContext context, row_memory;
+} Confusion;
+
+typedef struct Actual {
+    Key key;
+    text *name;
+    int64 *rows; /* by predicted class */
+} Actual;
+
+static void count_row(void *argument, Datum value, bool is_null)
+{
+    Confusion *confusion = argument;
+    const Model *model = confusion->loaded->model;
+    if (is_null)
+        return;
+    MemoryContextReset(confusion->row_memory);
+    MemoryContext caller = MemoryContextSwitchTo(confusion->row_memory);
+    Key key = read_key(&confusion->reader, value);
+    bool is_known;
+    Actual *actual = hash_search(confusion->actuals, &key, HASH_ENTER, &is_known);
+    if (!is_known) {
+        if (list_length(confusion->in_order) >= 2 * MAX_CLASSES)
+            gbm_fail(SQLSTATE_PROGRAM_LIMIT, NULL, TOO_MANY_CLASSES_MESSAGE, target_of(model)->name, MAX_CLASSES);
+        Text spelling = value_spelling(&confusion->reader, value);
+        MemoryContextSwitchTo(confusion->context);
+        actual->name = cstring_to_text(from_utf8(pnstrdup(spelling.bytes, spelling.length)));
+        actual->rows = GBM_NEW(int64, model->class_count);
+        confusion->in_order = lappend(confusion->in_order, actual);
+    }
+    actual->rows[model_likeliest_class(model, confusion->loaded->outputs)]++;
+    MemoryContextSwitchTo(caller);
+}
+
+static int compare_actuals(const ListCell *a, const ListCell *b)
+{
+    return strcmp(text_to_cstring(((Actual *)lfirst(a))->name), text_to_cstring(((Actual *)lfirst(b))->name));
+}
+
+PG_FUNCTION_INFO_V1(gbm_confusion);
+Datum gbm_confusion(PG_FUNCTION_ARGS)
+{
+    InitMaterializedSRF(fcinfo, 0);
+    if (PG_ARGISNULL(0))
+        return (Datum)0;
+    BatchRequest request = batch_request(fcinfo);
+    const Model *model = request.loaded->model;
+    require_classes(model);
+    HASHCTL layout = {.keysize = sizeof(Key), .entrysize = sizeof(Actual), .hcxt = CurrentMemoryContext};
+    Confusion confusion = {
+        .loaded = request.loaded,
+        .actuals = hash_create("pg_gbm confusion", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
+        .context = CurrentMemoryContext,
+        .row_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm row", ALLOCSET_SMALL_SIZES)};
+    const char *target = from_utf8(target_of(model)->name);
+    request.key = require_column(request.source.columns, target, "the model");
+    request.key_type = TupleDescAttr(request.source.columns, request.key)->atttypid;
+    SqlType type = sql_type(request.key_type);
+    Column column = {.role = ROLE_TARGET};
+    if (!describe_column(&type, &column) || column.shape != SHAPE_SCALAR)
+        ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+                errmsg("target column \"%s\" has type %s, which cannot hold classes", target,
+                       format_type_be(request.key_type)));
+    reader_init(&confusion.reader, &type, &column, NAN);
+    request.take_row = count_row;
+    request.argument = &confusion;
+    batch_run(&request);
+
+    list_sort(confusion.in_order, compare_actuals);
+    ListCell *cell;
+    foreach (cell, confusion.in_order) {
+        const Actual *actual = lfirst(cell);
+        for (uint32 k = 0; k < model->class_count; k++)
+            if (actual->rows[k])
+                put_row(fcinfo,
+                        (Datum[]){PointerGetDatum(actual->name), PointerGetDatum(class_label(request.loaded, k)),
+                                  Int64GetDatum(actual->rows[k])},
+                        (bool[]){false, false, false});
+    }
+    return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(gbm_history);
+Datum gbm_history(PG_FUNCTION_ARGS)
+{
+    InitMaterializedSRF(fcinfo, 0);
+    const Model *model = model_open(model_argument(fcinfo));
+    const Curve *end = model->curves + model->curve_count;
+    for (uint32 round = 0; model->curve_count && round < model->curves->rounds; round++)
+        for (const Curve *curve = model->curves; curve < end; curve++) {
+            if (curve->is_held_out || round >= curve->rounds)
+                continue;
+            bool is_validated = curve + 1 < end && curve[1].is_held_out && round < curve[1].rounds;
+            double training = curve->values[round], validation = is_validated ? curve[1].values[round] : NAN;
+            put_row(fcinfo,
+                    (Datum[]){Int32GetDatum((int32)round + 1), CStringGetTextDatum(from_utf8(curve->metric)),
+                              Float8GetDatum(training), Float8GetDatum(validation),
+                              BoolGetDatum(round < model->rounds)},
+                    (bool[]){false, false, isnan(training), isnan(validation), false});
+        }
+    return (Datum)0;
+}
