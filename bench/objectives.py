@@ -12,6 +12,7 @@ from scipy import special, stats
 from shapes import DATA, TEST_ROWS, normal_features
 
 SETTINGS = {"learning_rate": 0.1, "max_depth": 6}
+LEAF_WISE = {"num_leaves": 63, "max_depth": -1}  # LightGBM's GPU trainer does not keep to a depth
 GROUP_ROWS = 50
 QUANTILES = [0.1, 0.5, 0.9]
 
@@ -37,6 +38,7 @@ class Case(NamedTuple):
     ours: dict[str, Any] | None = None
     theirs: dict[str, Any] | None = None
     peer: str = "xgboost"
+    seeds: int = 1  # where luck moves the loss by percents, it is a mean
 
 
 def rmse(p: np.ndarray, y: np.ndarray, _: object) -> Any:
@@ -93,8 +95,8 @@ def aft_loss(p: np.ndarray, y: np.ndarray, labels: dict[str, np.ndarray]) -> Any
 
 def named(objective: str, target: str, loss: Loss, ours: dict[str, Any] | None = None, **more: Any) -> Case:
     peer = "xgboost" if ":" in objective else "lightgbm"
-    theirs = {"num_leaves": 64} if peer == "lightgbm" else None
-    return Case(objective, target, loss, {"objective": objective, **more}, ours, theirs, peer)
+    growth = LEAF_WISE if peer == "lightgbm" else {}
+    return Case(objective, target, loss, {"objective": objective, **growth, **more}, ours, None, peer)
 
 
 BINARY = {"objective": "binary:logistic"}
@@ -122,7 +124,7 @@ GENERATED_CASES = [
     Case("multi-label", "several_flags", log_loss, BINARY),
     Case("1 in 1,000 (1 - AUC)", "rare", one_minus_auc, BINARY),
     Case("outliers", "spiked", lambda p, y, _: np.median(abs(p - y)), {"learning_rate": 0.5}),
-    Case("dart", "flag", log_loss, BINARY | {"booster": "dart", "rate_drop": 0.1}),
+    Case("dart", "flag", log_loss, BINARY | {"booster": "dart", "rate_drop": 0.1}, seeds=5),
     Case("forest", "flag", log_loss, BINARY | {"num_parallel_tree": 4, "subsample": 0.7, "colsample_bynode": 0.7}),
     Case("lossguide", "flag", log_loss, BINARY | {"grow_policy": "lossguide", "max_leaves": 63, "max_depth": 0}),
     Case("symmetric, depth 8", "flag", log_loss, BINARY, {"grow_policy": "symmetric", "max_depth": 8}),
@@ -132,7 +134,7 @@ GENERATED_CASES = [
         "min_child_samples",
         "flag",
         log_loss,
-        {"objective": "binary", "num_leaves": 63, "min_data_in_leaf": 500},
+        {"objective": "binary", "min_data_in_leaf": 500} | LEAF_WISE,
         peer="lightgbm",
     ),
 ]
@@ -213,12 +215,13 @@ def offsets(case: Case, labels: dict[str, np.ndarray]) -> dict[str, Any]:
     return {"base_margin": np.log(labels["exposure"] * 0.155)} if "exposure" in (case.ours or {}) else {}
 
 
-def compare(table: Table, case: Case, device: str, rounds: int) -> None:
+def measure(table: Table, case: Case, device: str, rounds: int, seed: int) -> list[float]:
+    """Our loss, the peer's, our seconds and the peer's."""
     split = len(table.x) - table.test_rows
     train, test = (
         {name: values[part] for name, values in table.labels.items()} for part in (slice(split), slice(split, None))
     )
-    options = SETTINGS | case.options | {"device": device}
+    options = SETTINGS | case.options | {"device": device, "seed": seed}
     ours = options | (case.ours or {}) | {"n_estimators": rounds, "features": list(table.features)}
     source = (
         f'SELECT *, "{case.target}"::int AS y FROM train'
@@ -232,11 +235,15 @@ def compare(table: Table, case: Case, device: str, rounds: int) -> None:
     fit_peer = fit_xgboost if case.peer == "xgboost" else fit_lightgbm
     fit = fit_peer(options | (case.theirs or {}), rounds, table.x[:split], **peer_labels(case, train))
     their_loss = case.loss(fit.predict(table.x[split:], **offsets(case, test)), test[case.target], test)
-    print(
-        f"{table.name:11}{case.name:22}{our_loss:9.5f}{their_loss:9.5f}{(our_loss - their_loss) / abs(their_loss):+8.1%}"
-        f"{seconds:8.3f}{fit.boost_seconds:8.3f}{fit.boost_seconds / seconds:7.1f}x  {case.peer}",
-        flush=True,
-    )
+    return [our_loss, their_loss, seconds, fit.boost_seconds]
+
+
+def compare(table: Table, case: Case, device: str, rounds: int) -> None:
+    runs = [measure(table, case, device, rounds, seed) for seed in range(case.seeds)]
+    ours, theirs, seconds, their_seconds = np.mean(runs, 0)
+    losses = f"{ours:11.5f}{theirs:11.5f}{(ours - theirs) / abs(theirs):+8.1%}"
+    times = f"{seconds:8.3f}{their_seconds:8.3f}{their_seconds / seconds:7.1f}x"
+    print(f"{table.name:11}{case.name:22}{losses}{times}  {case.peer}", flush=True)
 
 
 def main() -> None:
@@ -248,7 +255,7 @@ def main() -> None:
     arguments = parser.parse_args()
     device = database.start(arguments.device)
     fit_xgboost({"device": device}, 1, np.eye(9), label=np.arange(9))
-    print(f"{'data':11}{'case':22}{'loss':>9}{'peer':>9}{'':8}{'boost s':>8}{'peer':>8}")
+    print(f"{'data':11}{'case':22}{'loss':>11}{'peer':>11}{'':8}{'boost s':>8}{'peer':>8}")
     for table, cases in suites(arguments.rows):
         split, columns = len(table.x) - table.test_rows, table.features | table.labels
         database.load("train", columns, slice(0, split))

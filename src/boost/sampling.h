@@ -29,10 +29,11 @@ GBM_INLINE float keep_chance(float size, float threshold)
 /* The |gradient| above which every row is kept, such that the chances add up to the share of rows. */
 GBM_INLINE float gradient_threshold(const uint32_t *counts, int first, int last, float share)
 {
-    double rows = 0, low = first - 128, high = GBM_MIN(last - 120, 120);
+    double rows = 0, low = -120,
+           high = 120; /* exponents; `first` and `last` differ by device, and only save time */
     for (int m = first; m <= last; m++)
         rows += counts[m];
-    for (int halving = 0; halving < 10; halving++) {
+    for (int halving = 0; halving < 14; halving++) {
         double middle = (low + high) / 2, kept = 0;
         float threshold = (float)exact_exp(middle * LN2_HIGH);
         for (int m = first; m <= last; m++)
