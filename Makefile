@@ -30,7 +30,7 @@ OBJS = $(LIBRARY_SOURCES:%.c=$(BUILD)/library/%.o)
 # No contraction into fused operations on either compiler: both devices must round alike.
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 COMMON_FLAGS = -Isrc -I$(BUILD) -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -MMD -MP $(WARNINGS)
-ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -fopenmp -fno-strict-aliasing -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
+ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -fopenmp -fno-strict-aliasing -fwrapv -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
 LIBRARY_FLAGS = -std=gnu11 $(COMMON_FLAGS) -Wmissing-prototypes -Wno-sign-compare -Wno-clobbered \
 	-fno-semantic-interposition
 SHLIB_LINK = -Wl,-Bsymbolic -lm

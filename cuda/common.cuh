@@ -7,6 +7,18 @@
 
 constexpr unsigned WARP = 32, WHOLE_WARP = 0xffffffffU;
 
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+#define MULTIPROCESSOR_THREADS 2048
+#elif __CUDA_ARCH__ > 800
+#define MULTIPROCESSOR_THREADS 1536
+#else
+#define MULTIPROCESSOR_THREADS 1024
+#endif
+
+/* Leaves registers for that many blocks on a multiprocessor, or for as many as this architecture can run at once.
+ */
+#define RESIDENT(threads, blocks) __launch_bounds__(threads, GBM_MIN(blocks, MULTIPROCESSOR_THREADS / (threads)))
+
 extern unsigned multiprocessors;
 
 void check_cuda(cudaError_t status, const char *action);
@@ -95,6 +107,8 @@ void cuda_prepare_histograms();
 
 void cuda_score(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, uint32_t code_rows,
                 int64_t *sums);
+void cuda_explain(const Scorer *scorer, const Explainer *explainer, const BlockHeader *block, Span rows,
+                  uint32_t *codes, uint32_t code_rows, int64_t *contributions);
 void cuda_count_entries(const Binner *binner, const BlockHeader *block, uint32_t rows, uint32_t *total);
 void cuda_bin_rows(const Binner *binner, const BlockHeader *block, Span rows, const Page *page, uint32_t page_row);
 void cuda_take_gradients(const Grower *grower, const Page *page);

@@ -155,6 +155,7 @@ static const Device CUDA_DEVICE = {
     .free_memory = free_memory,
     .allocate = allocate,
     .release = release,
+    .explain = cuda_explain,
     .trim = trim,
     .run_step = cuda_run_step,
     .sort = cuda_sort,

@@ -5,7 +5,7 @@ constexpr unsigned THREADS = MAGNITUDES, BLOCKS_PER_MULTIPROCESSOR = 8;
 
 /* The commonest objectives get a kernel each, which needs far fewer registers than the one for all the others. */
 template <Objective KNOWN>
-static __global__ void __launch_bounds__(THREADS, KNOWN ? BLOCKS_PER_MULTIPROCESSOR : 1)
+static __global__ void RESIDENT(THREADS, KNOWN ? BLOCKS_PER_MULTIPROCESSOR : 1)
     take_gradients(Grower grower, Page page)
 {
     __shared__ Magnitudes counts;
@@ -57,8 +57,7 @@ static __global__ void plant_trees(Grower grower)
         plant_tree(&grower, output, &counts, (int)first, (int)last, scales[0], scales[1]);
 }
 
-static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-    pack_gradients(Grower grower, Page page)
+static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR) pack_gradients(Grower grower, Page page)
 {
     __shared__ Sums block_total;
     __shared__ int64_t block_squares;

@@ -152,7 +152,7 @@ static __device__ __forceinline__ void fill_group_table(const Grower &grower, co
     }
 }
 
-static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     sum_groups(Grower grower, Page page, Level level)
 {
     extern __shared__ uint4 shared[];
@@ -186,7 +186,7 @@ static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
 }
 
 /* A column with more bins than the table has cells goes straight to the histogram, where its rows seldom meet. */
-static __global__ void __launch_bounds__(THREADS, BLOCKS_PER_MULTIPROCESSOR)
+static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     sum_wide_columns(Grower grower, Page page, Level level)
 {
     extern __shared__ uint4 shared[];

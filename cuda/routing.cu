@@ -58,7 +58,7 @@ static __device__ uint32_t reserve_list(const Grower &grower, const Page &page, 
 }
 
 /* A block ranks its rows within each node, then takes room for all of them with one atomic addition per node. */
-static __global__ void __launch_bounds__(THREADS, 3) route_rows(Grower grower, Page page, Level level)
+static __global__ void RESIDENT(THREADS, 3) route_rows(Grower grower, Page page, Level level)
 {
     __shared__ uint32_t starts[LOCAL_NODES];
     const uint32_t output = blockIdx.y, unlisted = listed_step(level) - 1;
@@ -96,7 +96,7 @@ static __global__ void __launch_bounds__(THREADS, 3) route_rows(Grower grower, P
 }
 
 /* The halves of the sums lie in planes of their own, which spreads the leaves over all the banks. */
-static __global__ void __launch_bounds__(THREADS, 3)
+static __global__ void RESIDENT(THREADS, 3)
     sum_leaves(Grower grower, Page page, uint32_t depth, uint32_t node_bound)
 {
     __shared__ uint32_t planes[4][LOCAL_NODES];

@@ -118,6 +118,9 @@ CREATE FUNCTION gbm_running_jobs()
 CREATE VIEW gbm_progress AS SELECT * FROM @extschema@.gbm_running_jobs();
 GRANT SELECT ON @extschema@.gbm_progress TO PUBLIC;
 
+-- Gives a call a cost by its model's size. Being called also loads the library before the first query runs.
+CREATE FUNCTION gbm_support(internal) RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
+
 -- Functions of a model. Each takes a stored model's name, or the model itself.
 DO $$
 DECLARE
@@ -130,12 +133,14 @@ BEGIN
             SELECT f.*, i.* FROM (VALUES
                 ('gbm_predict', '', 'double precision'),
                 ('gbm_classify', '', 'text'),
+                ('gbm_explain', '', 'TABLE (output text, feature text, value text, contribution double precision)'),
                 ('gbm_probabilities', '', 'jsonb'),
                 ('gbm_outputs', ', raw boolean DEFAULT false', 'double precision[]')
             ) f (name, more, result), (VALUES ('anyelement'), ('text')) i (input)
         LOOP
             EXECUTE pg_catalog.format(
-                'CREATE FUNCTION %s(model %s, input %s%s) RETURNS %s AS %L LANGUAGE c %s STRICT PARALLEL SAFE COST 500',
+                'CREATE FUNCTION %s(model %s, input %s%s) RETURNS %s AS %L LANGUAGE c %s STRICT PARALLEL SAFE COST 500 '
+                'SUPPORT @extschema@.gbm_support',
                 signature.name, model.column1, signature.input, signature.more, signature.result, 'MODULE_PATHNAME',
                 model.column2);
         END LOOP;
@@ -144,6 +149,10 @@ BEGIN
         FOR signature IN
             SELECT * FROM (VALUES
                 ('gbm_info', 'jsonb'),
+                ('gbm_importance', 'TABLE (feature text, gain double precision, cover double precision, splits bigint)'),
+                ('gbm_trees', 'TABLE (tree integer, output text, weight double precision, node integer, depth integer,
+                    feature text, threshold text, categories text[], left_child integer, right_child integer,
+                    missing_child integer, value double precision, gain double precision, cover double precision)'),
                 ('gbm_history', 'TABLE (round integer, metric text, training double precision, validation double precision, kept boolean)')
             ) f (name, result)
         LOOP
@@ -156,6 +165,10 @@ BEGIN
             SELECT * FROM (VALUES
                 ('gbm_evaluate', '', 'metric text, value double precision'),
                 ('gbm_confusion', '', 'actual text, predicted text, rows bigint'),
+                ('gbm_explain_batch', ', key_column text',
+                 'key bigint, output text, base double precision, contributions double precision[]'),
+                ('gbm_explain_batch', ', key_column text, key_type anyelement',
+                 'key anyelement, output text, base double precision, contributions double precision[]'),
                 ('gbm_predict_batch', ', key_column text',
                  'key bigint, prediction double precision, label text, outputs double precision[]'),
                 ('gbm_predict_batch', ', key_column text, key_type anyelement',

@@ -8,7 +8,7 @@
 #include "boost/binner.h"
 #include "boost/report.h"
 #include "boost/steps/steps.h"
-#include "model/scorer.h"
+#include "model/shap.h"
 
 typedef struct Device {
     bool is_host; /* then its memory is the job's, and it lacks the second group */
@@ -24,6 +24,9 @@ typedef struct Device {
     size_t (*free_memory)(void);
     void *(*allocate)(size_t size); /* NULL when full; this and the next two never fail */
     void (*release)(void *memory);
+    /* As `score`, but gives each row's contributions. */
+    void (*explain)(const Scorer *scorer, const Explainer *explainer, const BlockHeader *block, Span rows,
+                    uint32_t *codes, uint32_t code_rows, int64_t *contributions);
     void (*trim)(void); /* gives released memory back to the system */
 
     void (*run_step)(Step step, const Work *work, size_t count);

@@ -20,6 +20,7 @@ typedef struct Session {
     Model *model;
     Intake *intake; /* when training */
     Scorer scorer;  /* when scoring, on the device */
+    Explainer explainer;
 } Session;
 
 /* Returns a descriptor whose closing ends the lock, or -1. */

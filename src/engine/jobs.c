@@ -105,6 +105,12 @@ void serve_scoring(Session *session)
     model_validate(session->model);
     Scorer scorer = scorer_build(session->model);
     session->scorer = store_share_scorer(store, &scorer);
+    if (session->hello.request == REQUEST_EXPLAIN) {
+        Explainer *explainer = &session->explainer;
+        *explainer = explainer_build(session->model, &scorer);
+        explainer->passes = store_share(store, explainer->passes, explainer->pass_count * sizeof(ShapPass));
+        explainer->edges = store_share(store, explainer->edges, explainer->edge_count * sizeof(ShapEdge));
+    }
     session_publish(session);
 
     ByteBuffer body = {0};
@@ -128,12 +134,19 @@ static void score_block(Stream *stream, BlockHeader *block, size_t size)
         stream->device_block = store_require(&session->store, BLOCK_BYTES)->memory;
         stream->room = scoring_room(&session->store, &session->scorer);
     }
-    size_t sum_bytes = (size_t)block->rows * session->scorer.output_count * sizeof(int64_t);
+    bool explains = session->hello.request == REQUEST_EXPLAIN;
+    size_t sum_bytes = (size_t)block->rows * session->scorer.output_count *
+                       (explains ? session->scorer.coder.feature_count : 1) * sizeof(int64_t);
     if (sum_bytes > BLOCK_BYTES)
         fail_protocol();
     device->upload(stream->device_block, block, size);
-    device->score(&session->scorer, (const BlockHeader *)stream->device_block, (Span){0, block->rows},
-                  stream->room.codes, stream->room.code_rows, stream->room.sums);
+    const BlockHeader *rows = (const BlockHeader *)stream->device_block;
+    const ScoringRoom *room = &stream->room;
+    if (explains)
+        device->explain(&session->scorer, &session->explainer, rows, (Span){0, block->rows}, room->codes,
+                        room->code_rows, room->sums);
+    else
+        device->score(&session->scorer, rows, (Span){0, block->rows}, room->codes, room->code_rows, room->sums);
     device->download(block, stream->room.sums, sum_bytes);
 }
 

@@ -9,6 +9,7 @@
  *   describe   -> FACTS
  *   train      START -> STARTED;  any attachments;  (streams come and go)  FINISH -> BINNED, MODEL
  *   score      START -> STARTED;  (streams come and go)
+ *   explain    the same
  *   stream     RING;  any number of BLOCK -> BLOCK_DONE and of LEVELS;  END -> ENDED
  */
 #pragma once
@@ -31,13 +32,13 @@
 #define PARENT_FD 3
 #define EXIT_OTHER_BUILD 3
 
-/* A stream's blocks lie in a memfd. When scoring, a block's sums of leaves overwrite it. */
+/* A stream's blocks lie in a memfd. When scoring, a block's sums of leaves or its contributions overwrite it. */
 #define RING_BLOCKS 3
 #define RING_BYTES (RING_BLOCKS * BLOCK_BYTES)
 
 #define NO_GPU (-1)
 
-typedef enum Request { REQUEST_DESCRIBE, REQUEST_TRAIN, REQUEST_SCORE, REQUEST_STREAM } Request;
+typedef enum Request { REQUEST_DESCRIBE, REQUEST_TRAIN, REQUEST_SCORE, REQUEST_EXPLAIN, REQUEST_STREAM } Request;
 
 /* Names a running job to the streams that join it. */
 typedef struct Ticket {

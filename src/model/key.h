@@ -77,6 +77,11 @@ GBM_INLINE Key key_of_int64(int64_t value)
     return biased + (biased < SHARED_KEY_64);
 }
 
+GBM_INLINE int64_t int64_of_key(Key key)
+{
+    return (int64_t)((key - (key < SHARED_KEY_64)) ^ 1ULL << 63);
+}
+
 /* The number behind a key of an ordered domain. */
 GBM_INLINE double number_of_key(uint32_t domain, Key key)
 {
@@ -86,7 +91,7 @@ GBM_INLINE double number_of_key(uint32_t domain, Key key)
         return double_of_bits(key >> 63 ? key ^ 1ULL << 63 : ~key);
     if (domain_words(domain) == 1)
         return (int32_t)((uint32_t)(key - (key < SHARED_KEY_32)) ^ 1U << 31);
-    return (double)(int64_t)((key - (key < SHARED_KEY_64)) ^ 1ULL << 63);
+    return (double)int64_of_key(key);
 }
 
 /* How many of the ascending keys are at most `key`. The loop's length depends on `count` alone. */

@@ -16,22 +16,25 @@ void scorer_sum_row(const Scorer *scorer, const RawRow *row, uint32_t *codes, in
     memset(sums, 0, scorer->output_count * sizeof *sums);
     for (uint32_t first = 0; first < scorer->tree_count; first += TREES_IN_STEP) {
         const ScoreTree *trees = scorer->trees + first;
-        uint32_t count = GBM_MIN(TREES_IN_STEP, scorer->tree_count - first), at[TREES_IN_STEP], depth = 0;
+        uint32_t count = GBM_MIN(TREES_IN_STEP, scorer->tree_count - first), at[TREES_IN_STEP], depth = 0,
+                 has_sets = 0;
         for (uint32_t i = 0; i < TREES_IN_STEP; i++) {
             const ScoreTree *tree = &trees[i < count ? i : 0];
             at[i] = tree->root;
             depth = GBM_MAX(depth, tree->depth);
+            has_sets |= tree->has_sets;
         }
         for (; depth > 0; depth--)
 #pragma GCC unroll 8
             for (uint32_t i = 0; i < TREES_IN_STEP; i++)
-                at[i] = scorer_step(scorer, at[i], codes, 1);
+                at[i] = has_sets ? scorer_step(scorer, at[i], codes, 1)
+                                 : scorer_ordered_step(&scorer->nodes[at[i]], codes, 1);
         for (uint32_t i = 0; i < count; i++)
             sums[trees[i].output] += scorer->leaves[at[i]];
     }
 }
 
-static void code_rows(const Coder *coder, const BlockHeader *block, Span rows, uint32_t *codes)
+void scorer_code_rows(const Coder *coder, const BlockHeader *block, Span rows, uint32_t *codes)
 {
     for (size_t f = 0; f < coder->feature_count; f++)
         if (coder->features[f].is_sparse)
@@ -44,22 +47,48 @@ static void code_rows(const Coder *coder, const BlockHeader *block, Span rows, u
     }
 }
 
+GBM_INLINE void walk_rows(const Scorer scorer, const ScoreTree *tree, const uint32_t *codes, int64_t *sums,
+                          bool has_sets)
+{
+    uint32_t at[CODER_BATCH];
+    for (uint32_t i = 0; i < CODER_BATCH; i++)
+        at[i] = tree->root;
+    for (uint32_t depth = tree->depth; depth > 0; depth--)
+#pragma GCC unroll 16
+        for (uint32_t i = 0; i < CODER_BATCH; i++)
+            at[i] = has_sets ? scorer_step(&scorer, at[i], codes + i, CODER_BATCH)
+                             : scorer_ordered_step(&scorer.nodes[at[i]], codes + i, CODER_BATCH);
+    for (uint32_t i = 0; i < CODER_BATCH; i++)
+        sums[i] += scorer.leaves[at[i]];
+}
+
+void scorer_walk_rows(const Scorer *scorer, const ScoreTree *tree, const uint32_t *codes, int64_t *sums)
+{
+    if (tree->has_sets)
+        walk_rows(*scorer, tree, codes, sums, true);
+    else
+        walk_rows(*scorer, tree, codes, sums, false);
+}
+
 void scorer_sum_rows(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, int64_t *sums)
 {
     size_t count = rows.end - rows.begin;
-    code_rows(&scorer->coder, block, rows, codes);
+    scorer_code_rows(&scorer->coder, block, rows, codes);
     memset(sums, 0, count * scorer->output_count * sizeof *sums);
     for (const ScoreTree *tree = scorer->trees; tree < scorer->trees + scorer->tree_count; tree++) {
-        uint32_t at[CODER_BATCH];
-        for (uint32_t i = 0; i < CODER_BATCH; i++)
-            at[i] = tree->root;
-        for (uint32_t depth = tree->depth; depth > 0; depth--)
-#pragma GCC unroll 16
-            for (uint32_t i = 0; i < CODER_BATCH; i++)
-                at[i] = scorer_step(scorer, at[i], codes + i, CODER_BATCH);
+        int64_t leaves[CODER_BATCH] = {0};
+        scorer_walk_rows(scorer, tree, codes, leaves);
         for (size_t i = 0; i < count; i++)
-            sums[i * scorer->output_count + tree->output] += scorer->leaves[at[i]];
+            sums[i * scorer->output_count + tree->output] += leaves[i];
     }
+}
+
+double scorer_steps(const Scorer *scorer)
+{
+    double steps = 0;
+    for (uint32_t t = 0; t < scorer->tree_count; t++)
+        steps += scorer->trees[t].depth;
+    return steps;
 }
 
 void scorer_margins(const Model *model, const Scorer *scorer, const int64_t *sums, double offset, double *margins)

@@ -6,16 +6,19 @@
 
 #include "model/coder.h"
 
+/* The first two are also whether missing values go right. */
+enum { TEST_MISSING_LEFT, TEST_MISSING_RIGHT, TEST_BITSET, TEST_LIST };
+
 /* A leaf leads to itself, so a walk can take its tree's depth in steps without looking for the end. */
 typedef struct GPU_ALIGNED(16) ScoreNode {
     uint32_t feature;
     uint32_t rule; /* a threshold, or where the node's set lies in Scorer.sets, after its length */
     uint32_t left; /* the right child follows it */
-    uint32_t kind;
+    uint32_t test;
 } ScoreNode;
 
 typedef struct ScoreTree {
-    uint32_t root, depth, output;
+    uint32_t root, depth, output, has_sets;
 } ScoreTree;
 
 typedef struct Scorer {
@@ -25,6 +28,7 @@ typedef struct Scorer {
     const ScoreNode *nodes;
     const int64_t *leaves; /* by node */
     const uint32_t *sets;
+    const uint32_t *model_features; /* each feature's number in the model; only on the host */
     double leaf_unit;
 } Scorer;
 
@@ -36,15 +40,27 @@ GBM_INLINE bool list_has(const uint32_t *list, uint32_t count, uint32_t code)
     return count && list[low] == code;
 }
 
-/* One step down. Feature f's code is codes[f * stride]. */
+GBM_INLINE bool score_node_is_leaf(const Scorer *scorer, uint32_t at)
+{
+    return scorer->nodes[at].left == at;
+}
+
+/* One step down a tree that has no sets. Feature f's code is codes[f * stride]. */
+GBM_INLINE uint32_t scorer_ordered_step(const ScoreNode *node, const uint32_t *codes, size_t stride)
+{
+    return node->left + code_is_above(codes[node->feature * stride], node->rule, node->test);
+}
+
 GBM_INLINE uint32_t scorer_step(const Scorer *scorer, uint32_t at, const uint32_t *codes, size_t stride)
 {
-    ScoreNode node = scorer->nodes[at];
+    const ScoreNode node = scorer->nodes[at];
     uint32_t code = codes[node.feature * stride];
-    if (node.kind < NODE_BITSET)
-        return node.left + code_is_above(code, node.rule, node.kind == NODE_MISSING_RIGHT);
-    const uint32_t *set = scorer->sets + node.rule;
-    return node.left + (node.kind == NODE_BITSET ? bitset_has(set, code) : list_has(set, set[-1], code));
+    if (node.test == TEST_LIST)
+        return node.left + list_has(scorer->sets + node.rule, scorer->sets[node.rule - 1], code);
+    /* Both tests are made, since which one applies cannot be predicted. The sets begin with a word to read in vain.
+     */
+    uint32_t is_set = 0 - (node.test >> 1), word = scorer->sets[(node.rule + code / 32) & is_set];
+    return node.left + (((word >> code % 32 & is_set) | (code_is_above(code, node.rule, node.test) & ~is_set)) & 1);
 }
 
 /* Writes the codes of a row's sparse features over the zeros that stand for their absence. */
@@ -72,6 +88,13 @@ uint32_t *scorer_new_codes(const Scorer *scorer);
 /* Each gives output_count sums of leaves per row. scorer_sum_rows takes up to CODER_BATCH rows. */
 void scorer_sum_row(const Scorer *scorer, const RawRow *row, uint32_t *codes, int64_t *sums);
 void scorer_sum_rows(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, int64_t *sums);
+
+/* The parts of scorer_sum_rows, with codes [feature][CODER_BATCH]. The walk adds to all CODER_BATCH sums. */
+void scorer_code_rows(const Coder *coder, const BlockHeader *block, Span rows, uint32_t *codes);
+void scorer_walk_rows(const Scorer *scorer, const ScoreTree *tree, const uint32_t *codes, int64_t *sums);
+
+/* What a row costs, for the planner and for the choice of device. */
+double scorer_steps(const Scorer *scorer);
 
 void scorer_margins(const Model *model, const Scorer *scorer, const int64_t *sums, double offset, double *margins);
 

@@ -4,6 +4,9 @@
 #include "model/elementary.h"
 #include "model/scorer.h"
 
+#define MOST_SPELT_WORDS 256
+#define MOST_SPELT_BYTES (16 * MIB)
+
 /* Builds the coder of the features in use, and returns each feature's number in it. */
 static uint32_t *code_used_features(const Model *model, Scorer *scorer)
 {
@@ -14,10 +17,12 @@ static uint32_t *code_used_features(const Model *model, Scorer *scorer)
                 numbers[model->trees[t].nodes[n].feature] = 1;
 
     Feature *used = GBM_NEW(Feature, model->feature_count);
-    uint32_t count = 0;
+    uint32_t count = 0, *model_features = GBM_NEW(uint32_t, model->feature_count);
+    scorer->model_features = model_features;
     for (uint32_t f = 0; f < model->feature_count; f++)
         if (numbers[f]) {
             used[count] = model->features[f];
+            model_features[count] = f;
             numbers[f] = count++;
         }
     scorer->coder = coder_build(model->columns, used, count);
@@ -40,6 +45,22 @@ static double choose_leaf_unit(const Model *model)
     return power_of_two(GBM_MAX(exponent_of(reach) - 61, -1022));
 }
 
+/* A bit is much faster to test than a list is to search, so lists are spelt out while the sets are small. */
+static void add_set(ByteBuffer *sets, const TreeNode *node, uint32_t categories, ScoreNode *scored)
+{
+    size_t words = categories / 32 + 1;
+    *BUFFER_PUSH(sets, uint32_t) = node->rule;
+    scored->rule = (uint32_t)BUFFER_COUNT(sets, uint32_t);
+    if (node->kind == NODE_BITSET || words > MOST_SPELT_WORDS || sets->size > MOST_SPELT_BYTES) {
+        buffer_append(sets, node->set, node->rule * sizeof(uint32_t));
+        return;
+    }
+    uint32_t *bits = memset(buffer_extend(sets, words * sizeof *bits), 0, words * sizeof *bits);
+    for (uint32_t i = 0; i < node->rule; i++)
+        bits[node->set[i] / 32] |= 1U << node->set[i] % 32;
+    scored->test = TEST_BITSET;
+}
+
 Scorer scorer_build(const Model *model)
 {
     Scorer scorer = {
@@ -52,6 +73,7 @@ Scorer scorer_build(const Model *model)
     ScoreNode *nodes = GBM_NEW(ScoreNode, scorer.node_count);
     int64_t *leaves = GBM_NEW(int64_t, scorer.node_count);
     ByteBuffer sets = {0};
+    *BUFFER_PUSH(&sets, uint32_t) = 0;
     uint32_t at = 0;
     for (uint32_t t = 0; t < model->tree_count; t++) {
         const Tree *tree = &model->trees[t];
@@ -63,16 +85,16 @@ Scorer scorer_build(const Model *model)
                 trees[t].depth++;
             }
             if (node->kind == NODE_LEAF) {
-                nodes[at] = (ScoreNode){.rule = UINT32_MAX, .left = at, .kind = NODE_LEAF};
+                nodes[at] = (ScoreNode){.rule = UINT32_MAX, .left = at};
                 leaves[at] = llround(node->value * tree->weight / scorer.leaf_unit);
                 continue;
             }
-            nodes[at] = (ScoreNode){feature_numbers[node->feature], node->rule, next_child, node->kind};
+            nodes[at] =
+                (ScoreNode){feature_numbers[node->feature], node->rule, next_child, node->kind - NODE_MISSING_LEFT};
             next_child += 2;
             if (node_has_set(node)) {
-                *BUFFER_PUSH(&sets, uint32_t) = node->rule;
-                nodes[at].rule = (uint32_t)BUFFER_COUNT(&sets, uint32_t);
-                buffer_append(&sets, node->set, node->rule * sizeof(uint32_t));
+                add_set(&sets, node, model->features[node->feature].key_count, &nodes[at]);
+                trees[t].has_sets = true;
             }
         }
     }

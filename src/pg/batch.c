@@ -1,47 +1,32 @@
 #include "pg/batch.h"
 
-#include "optimizer/optimizer.h"
+#include "catalog/pg_type.h"
+#include "nodes/execnodes.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
+#include "pg/block_scoring.h"
 #include "pg/scan.h"
 #include "pg/scoring_sink.h"
-
-/* With so many steps down trees for each process, the GPU is faster even if its context has to start first. */
-#define GPU_STEPS_PER_PROCESS 2e8
-
-/* A step down a tree on the CPU, in units of cpu_operator_cost. */
-#define STEP_COST 0.3
 
 typedef struct BatchScoring {
     BatchRequest request;
     ScoringPlan plan;
     int *selected;
-    JobSettings settings;
     int processes;
     bool is_key_by_value;
 } BatchScoring;
 
-static double steps_per_row(const Scorer *scorer)
-{
-    double steps = 0;
-    for (uint32 t = 0; t < scorer->tree_count; t++)
-        steps += scorer->trees[t].depth;
-    return steps;
-}
-
 static ByteBuffer start_job(void *argument, double estimated_rows)
 {
     BatchScoring *scoring = argument;
-    double steps = estimated_rows * steps_per_row(&scoring->request.loaded->scorer) / scoring->processes;
-    if (gbm_device == DEVICE_CUDA || (gbm_device == DEVICE_AUTO && steps > GPU_STEPS_PER_PROCESS)) {
-        ByteBuffer model = {.data = VARDATA(scoring->request.sealed),
-                            .size = VARSIZE(scoring->request.sealed) - VARHDRSZ};
-        EngineJob job = {.progress_file = -1};
-        scoring->plan.uses_gpu =
-            engine_start_on_gpu(REQUEST_SCORE, (DeviceChoice){gbm_device, 0}, &scoring->settings, &model, &job);
-        scoring->plan.ticket = job.ticket;
-    }
+    const BatchRequest *request = &scoring->request;
+    EngineJob job;
+    scoring->plan.uses_gpu = start_gpu_scoring(
+        request->sealed, request->explains,
+        estimated_rows * work_per_row(request->loaded, request->explains) / scoring->processes, &job);
+    scoring->plan.ticket = job.ticket;
     ByteBuffer plan = {0};
     buffer_append(&plan, &scoring->plan, sizeof scoring->plan);
     buffer_append(&plan, scoring->selected, scoring->plan.columns * sizeof(int));
@@ -55,7 +40,7 @@ static void take_message(void *argument, const char *message)
     const BatchRequest *request = &scoring->request;
     uint32 rows;
     memcpy(&rows, message, sizeof rows);
-    size_t row_bytes = request->loaded->model->output_count * sizeof(double);
+    size_t row_bytes = values_per_row(request->loaded->model, request->explains) * sizeof(double);
     const char *next = message + sizeof rows;
     char *keys = (char *)next + rows * row_bytes;
     for (uint32 r = 0; r < rows; r++, next += row_bytes) {
@@ -77,14 +62,35 @@ BatchRequest batch_request(FunctionCallInfo fcinfo)
     return request;
 }
 
+/* A key is passed on as it is, so its Datum must already be one of the type to return. */
+static void check_key_type(const char *name, Oid column_type, Oid key_type)
+{
+    Oid base = getBaseType(column_type);
+    bool is_widened =
+        (base == INT2OID && key_type == INT4OID) || ((base == INT2OID || base == INT4OID) && key_type == INT8OID);
+    if (!is_widened && column_type != key_type && base != key_type && !(base == VARCHAROID && key_type == TEXTOID))
+        ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+                errmsg("key column \"%s\" has type %s, not %s", name, format_type_be(column_type),
+                       format_type_be(key_type)),
+                errhint("Pass NULL::%s as the fourth argument.", format_type_be(column_type)));
+}
+
+void batch_take_key(BatchRequest *request, FunctionCallInfo fcinfo)
+{
+    const char *name = required_text_argument(fcinfo, 2, "key_column");
+    request->key = require_column(request->source.columns, name, "the key");
+    request->key_type = TupleDescAttr(((ReturnSetInfo *)fcinfo->resultinfo)->setDesc, 0)->atttypid;
+    check_key_type(name, TupleDescAttr(request->source.columns, request->key)->atttypid, request->key_type);
+}
+
 static void score_source(void *argument)
 {
     const BatchRequest *request = argument;
     const Model *model = request->loaded->model;
-    BatchScoring scoring = {*request,
-                            {.columns = (int)model->column_count, .key_type = request->key_type},
-                            match_columns(model, request->source.columns),
-                            job_settings(0)};
+    BatchScoring scoring = {
+        *request,
+        {.columns = (int)model->column_count, .key_type = request->key_type, .explains = request->explains},
+        match_columns(model, request->source.columns)};
     scoring.is_key_by_value = get_typbyval(request->key_type);
     SourceScan scan = {.source = &request->source,
                        .columns = list_make1_int(request->key),
@@ -99,9 +105,8 @@ static void score_source(void *argument)
             scan.columns = lappend_int(scan.columns, scoring.selected[c]);
             scoring.selected[c] = list_length(scan.columns) - 1;
         }
-    scan.most_processes = scoring.processes = scan_process_limit(scoring.settings.threads);
-    scan.row_cost =
-        (model->feature_count + steps_per_row(&request->loaded->scorer) * STEP_COST) * cpu_operator_cost;
+    scan.most_processes = scoring.processes = scan_process_limit(gbm_thread_limit());
+    scan.row_cost = row_cost(request->loaded, request->explains);
     scan_run(&scan);
 }
 

@@ -8,6 +8,7 @@ typedef struct BatchRequest {
     const bytea *sealed;
     LoadedModel *loaded;
     Source source;
+    bool explains;   /* gives contributions instead of outputs */
     int key;         /* its position in the source */
     Oid key_type;    /* of which the key's Datum is one already */
     double *outputs; /* each row's are put here before `take_row` is called */
@@ -17,4 +18,7 @@ typedef struct BatchRequest {
 
 /* From a call's first two arguments. */
 BatchRequest batch_request(FunctionCallInfo fcinfo);
+
+/* Takes the key from the third argument, and its type from the first column of the result. */
+void batch_take_key(BatchRequest *request, FunctionCallInfo fcinfo);
 void batch_run(const BatchRequest *request);

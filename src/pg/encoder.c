@@ -207,10 +207,10 @@ static double required_number(const Encoder *encoder, const RawRow *row, int col
     return number;
 }
 
-double encoder_margin_offset(const Encoder *encoder, const RawRow *row)
+MarginOffsets encoder_offsets(const Encoder *encoder, const RawRow *row)
 {
-    return margin_offset(required_number(encoder, row, encoder->offset_column, -MAX_MAGNITUDE, 0),
-                         required_number(encoder, row, encoder->exposure_column, 0, 1));
+    return (MarginOffsets){required_number(encoder, row, encoder->offset_column, -MAX_MAGNITUDE, 0),
+                           required_number(encoder, row, encoder->exposure_column, 0, 1)};
 }
 
 void encoder_begin_block(const Encoder *encoder, BlockWriter *writer, void *memory)

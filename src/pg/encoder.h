@@ -54,8 +54,18 @@ RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls);
 RawRow encoder_encode_json(Encoder *encoder, Jsonb *json);
 RawRow encoder_encode_array(Encoder *encoder, const SqlType *type, Datum array);
 
-/* What a row's offset and exposure add to its margins. */
-double encoder_margin_offset(const Encoder *encoder, const RawRow *row);
+/* 0 and 1 where the model has none. */
+typedef struct MarginOffsets {
+    double offset, exposure;
+} MarginOffsets;
+
+MarginOffsets encoder_offsets(const Encoder *encoder, const RawRow *row);
+
+static inline double encoder_margin_offset(const Encoder *encoder, const RawRow *row)
+{
+    MarginOffsets offsets = encoder_offsets(encoder, row);
+    return margin_offset(offsets.offset, offsets.exposure);
+}
 
 void encoder_begin_block(const Encoder *encoder, BlockWriter *writer, void *memory);
 

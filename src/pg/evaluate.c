@@ -11,12 +11,6 @@
 #include "pg/model_bytes.h"
 #include "pg/training_job.h"
 
-static void put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
-{
-    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
-    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-}
-
 static void put_metric(FunctionCallInfo fcinfo, const char *name, double value)
 {
     put_row(fcinfo, (Datum[]){CStringGetTextDatum(name), Float8GetDatum(value)}, (bool[]){false, isnan(value)});

@@ -88,7 +88,6 @@ PG_FUNCTION_INFO_V1(gbm_devices);
 Datum gbm_devices(PG_FUNCTION_ARGS)
 {
     InitMaterializedSRF(fcinfo, 0);
-    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
     for (int gpu = NO_GPU;; gpu++) {
         EngineLink *link = engine_connect((Hello){.request = REQUEST_DESCRIBE, .gpu = gpu});
         ByteBuffer body = {0};
@@ -101,6 +100,6 @@ Datum gbm_devices(PG_FUNCTION_ARGS)
                           Int64GetDatum(status->memory), Int64GetDatum(status->memory_used),
                           Int32GetDatum(status->jobs)};
         bool nulls[] = {false, false, false, status->memory_used < 0, false};
-        tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+        put_row(fcinfo, values, nulls);
     }
 }

@@ -15,6 +15,7 @@ typedef struct Binding {
     Oid argument_type;
     SqlType type;
     Encoder *encoder;
+    Jsonb *json; /* the current call's */
 
     TupleDesc row_type; /* for rows, as is the rest */
     int32 typmod;
@@ -95,7 +96,7 @@ static Binding *find_binding(LoadedModel *loaded, Oid argument_type, Datum input
     return add_binding(loaded, argument_type, input);
 }
 
-static RawRow encode_input(const Binding *binding, Datum input)
+static RawRow encode_input(Binding *binding, Datum input)
 {
     if (binding->row_type) {
         HeapTupleHeader row = DatumGetHeapTupleHeader(input);
@@ -107,14 +108,33 @@ static RawRow encode_input(const Binding *binding, Datum input)
         return encoder_encode_array(binding->encoder, &binding->type, input);
     if (is_json_text(binding->type.kind))
         input = DirectFunctionCall1(jsonb_in, CStringGetDatum(TextDatumGetCString(input)));
-    return encoder_encode_json(binding->encoder, DatumGetJsonbP(input));
+    binding->json = DatumGetJsonbP(input);
+    return encoder_encode_json(binding->encoder, binding->json);
 }
 
-RawRow encode_input_argument(FunctionCallInfo fcinfo, LoadedModel *loaded, double *offset)
+RawRow encode_input_argument(FunctionCallInfo fcinfo, LoadedModel *loaded, const Encoder **encoder)
 {
     Datum input = PG_GETARG_DATUM(1);
-    const Binding *binding = find_binding(loaded, get_fn_expr_argtype(fcinfo->flinfo, 1), input);
-    RawRow row = encode_input(binding, input);
-    *offset = encoder_margin_offset(binding->encoder, &row);
-    return row;
+    Binding *binding = find_binding(loaded, get_fn_expr_argtype(fcinfo->flinfo, 1), input);
+    *encoder = binding->encoder;
+    return encode_input(binding, input);
+}
+
+char *input_spelling(FunctionCallInfo fcinfo, LoadedModel *loaded, uint32 column)
+{
+    const Binding *binding = find_binding(loaded, get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GETARG_DATUM(1));
+    ColumnReader *reader = &binding->encoder->readers[column];
+    if (binding->row_type) {
+        if (binding->nulls[reader->position])
+            return NULL;
+        Text spelling = value_spelling(&reader->value, binding->values[reader->position]);
+        return from_utf8(pnstrdup(spelling.bytes, spelling.length));
+    }
+    JsonbValue value;
+    if (binding->type.is_array || type_is_vector(&binding->type) || !JB_ROOT_IS_OBJECT(binding->json) ||
+        !getKeyJsonValueFromContainer(&binding->json->root, reader->name, (int)strlen(reader->name), &value) ||
+        value.type == jbvNull)
+        return NULL;
+    return value.type == jbvString ? pnstrdup(value.val.string.val, value.val.string.len)
+                                   : JsonbToCString(NULL, &JsonbValueToJsonb(&value)->root, 0);
 }

@@ -18,6 +18,7 @@
 /* The latest model stays, however large. */
 #define CACHE_BYTES (256 * MIB)
 #define CACHE_MODELS 256
+#define MOST_COMPARED_BYTES (8 * KIB)
 
 /* Two equal views see the same rows of the registry, with the same rights. */
 typedef struct View {
@@ -28,17 +29,23 @@ typedef struct View {
     Oid user;
 } View;
 
-/* What one call in a query remembers of its last model. */
+/* What one call in a query remembers of the models that it has met. */
+#define REMEMBERED_MODELS 16
 typedef struct CallSite {
     bool takes_name, is_constant;
-    LoadedModel *loaded;
     uint64 generation;
-    text *name;
     View view;
+    uint32 count;
+    struct {
+        LoadedModel *loaded;
+        text *name;
+        const void *address;
+    } known[REMEMBERED_MODELS];
 } CallSite;
 
 static dlist_head cache = DLIST_STATIC_INIT(cache); /* the most recently used first */
 static uint64 generation = 1;                       /* changes when what call sites remember may be stale */
+static uint64 loads;
 static bool are_bindings_stale;
 
 LoadedModel *model_load(const bytea *sealed)
@@ -46,9 +53,10 @@ LoadedModel *model_load(const bytea *sealed)
     LoadedModel *loaded = palloc0(sizeof *loaded);
     Model *model = loaded->model = model_open(sealed);
     loaded->context = CurrentMemoryContext;
+    loaded->serial = ++loads;
     loaded->scorer = scorer_build(model);
     loaded->codes = scorer_new_codes(&loaded->scorer);
-    loaded->sums = GBM_NEW(int64, model->output_count * CODER_BATCH);
+    loaded->sums = GBM_NEW(int64, model->output_count);
     loaded->outputs = GBM_NEW(double, model->output_count);
     loaded->labels = GBM_NEW(text *, model->class_count);
     return loaded;
@@ -72,10 +80,9 @@ const text *class_label(LoadedModel *loaded, uint32 number)
     return loaded->labels[number];
 }
 
-ArrayType *new_output_array(const Model *model)
+ArrayType *new_float8_array(size_t count)
 {
-    return construct_array(GBM_NEW(Datum, model->output_count), (int)model->output_count, FLOAT8OID, sizeof(float8),
-                           true, TYPALIGN_DOUBLE);
+    return construct_array(GBM_NEW(Datum, count), (int)count, FLOAT8OID, sizeof(float8), true, TYPALIGN_DOUBLE);
 }
 
 static void evict_least_used(void)
@@ -98,7 +105,7 @@ static bool is_same_datum(const struct varlena *a, const struct varlena *b)
     return VARSIZE_ANY(a) == VARSIZE_ANY(b) && memcmp(a, b, VARSIZE_ANY(a)) == 0;
 }
 
-static LoadedModel *find_or_load(Datum value)
+LoadedModel *model_cache_find(Datum value)
 {
     struct varlena *identity = (struct varlena *)DatumGetPointer(value);
     if (VARATT_IS_EXTERNAL(identity) && !VARATT_IS_EXTERNAL_ONDISK(identity))
@@ -180,6 +187,27 @@ static View current_view(void)
                   GetUserId()};
 }
 
+/*
+ * Comparing a large model that is passed in memory would cost more than scoring the row. Its address may be reused
+ * for another, so the header, with its size and checksum, has to match too. A damaged copy could pass, but is never
+ * read.
+ */
+static bool is_known_value(const LoadedModel *loaded, const void *address, const struct varlena *value)
+{
+    if (VARSIZE_ANY(value) <= MOST_COMPARED_BYTES || VARATT_IS_EXTENDED(value))
+        return is_same_datum(loaded->identity, value);
+    return address == value && VARSIZE_ANY(loaded->identity) == VARSIZE(value) &&
+           memcmp(loaded->identity, value, VARHDRSZ + sizeof(ModelHeader)) == 0;
+}
+
+static void forget_models(CallSite *site)
+{
+    for (uint32 i = 0; site->takes_name && i < Min(site->count, REMEMBERED_MODELS); i++)
+        pfree(site->known[i].name);
+    site->count = 0;
+    site->generation = generation;
+}
+
 LoadedModel *cached_model_argument(FunctionCallInfo fcinfo)
 {
     if (!fcinfo->flinfo->fn_extra)
@@ -187,30 +215,36 @@ LoadedModel *cached_model_argument(FunctionCallInfo fcinfo)
     if (are_bindings_stale)
         drop_stale_bindings();
     CallSite *site = fcinfo->flinfo->fn_extra;
-    bool remembers = site->generation == generation;
-    if (!site->takes_name) {
-        if (!remembers || !site->is_constant)
-            site->loaded = find_or_load(PG_GETARG_DATUM(0));
-        site->generation = generation;
-        return site->loaded;
-    }
-
-    const text *name = PG_GETARG_TEXT_PP(0);
-    View view = current_view();
-    if (remembers && memcmp(&view, &site->view, sizeof view) == 0 && is_same_datum(name, site->name))
-        return site->loaded;
-    site->generation = 0;
-    site->loaded = find_or_load(registry_fetch(fcinfo, name, LIVE_VERSION));
-    if (site->name)
-        pfree(site->name);
-    site->name = memcpy(MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, VARSIZE_ANY(name)), name, VARSIZE_ANY(name));
+    View view = site->takes_name ? current_view() : site->view;
+    if (site->generation != generation || memcmp(&view, &site->view, sizeof view) != 0)
+        forget_models(site);
     site->view = view;
-    site->generation = generation;
-    return site->loaded;
+    const struct varlena *value = site->takes_name ? PG_GETARG_TEXT_PP(0) : (struct varlena *)PG_GETARG_POINTER(0);
+    for (uint32 i = 0; i < Min(site->count, REMEMBERED_MODELS); i++)
+        if (site->is_constant ||
+            (site->takes_name ? is_same_datum(value, site->known[i].name)
+                              : is_known_value(site->known[i].loaded, site->known[i].address, value)))
+            return site->known[i].loaded;
+
+    LoadedModel *loaded = model_cache_find(
+        site->takes_name ? registry_fetch(fcinfo->flinfo->fn_oid, value, LIVE_VERSION) : PG_GETARG_DATUM(0));
+    text *name = site->takes_name ? memcpy(MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, VARSIZE_ANY(value)), value,
+                                           VARSIZE_ANY(value))
+                                  : NULL;
+    if (site->generation != generation)
+        forget_models(site);
+    uint32 slot = site->count++ % REMEMBERED_MODELS;
+    if (site->count > REMEMBERED_MODELS && name)
+        pfree(site->known[slot].name);
+    site->known[slot].loaded = loaded;
+    site->known[slot].name = name;
+    site->known[slot].address = value;
+    return loaded;
 }
 
 bytea *model_argument(FunctionCallInfo fcinfo)
 {
-    return DatumGetByteaPP(takes_name(fcinfo) ? registry_fetch(fcinfo, PG_GETARG_TEXT_PP(0), LIVE_VERSION)
-                                              : PG_GETARG_DATUM(0));
+    return DatumGetByteaPP(takes_name(fcinfo)
+                               ? registry_fetch(fcinfo->flinfo->fn_oid, PG_GETARG_TEXT_PP(0), LIVE_VERSION)
+                               : PG_GETARG_DATUM(0));
 }

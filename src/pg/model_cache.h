@@ -6,7 +6,8 @@
 #include "lib/ilist.h"
 #include "utils/array.h"
 
-#include "model/scorer.h"
+#include "model/batch_scorer.h"
+#include "model/shap.h"
 
 typedef struct LoadedModel {
     Model *model;
@@ -14,25 +15,34 @@ typedef struct LoadedModel {
     uint32 *codes;
     int64 *sums;
     double *outputs;
-    text **labels; /* the classes, in the database's encoding; filled as they are needed */
     List *bindings;
+
+    /* These are made when they are first needed. */
+    text **labels; /* the classes, in the database's encoding */
+    BatchScorer *batch_scorer;
+    Explainer explainer;
+    double *shap_bases;
 
     MemoryContext context;
     dlist_node recency;
+    uint64 serial;            /* no other model of this process has it */
     struct varlena *identity; /* the datum that it came from, which is small if that was a TOAST pointer */
 } LoadedModel;
 
 /* In the current memory context, and not cached. */
 LoadedModel *model_load(const bytea *sealed);
 
-/* The bytes of a call's first argument, which is a name or a model. */
-bytea *model_argument(FunctionCallInfo fcinfo);
+/* The cached model of a bytea. Like the next, it stays valid until another model is looked up. */
+LoadedModel *model_cache_find(Datum model);
 
-/* The same argument, loaded. It stays valid until the next call of this function. It uses fn_extra. */
+/* The same for a call's first argument, which is a name or a model. It uses fn_extra. */
 LoadedModel *cached_model_argument(FunctionCallInfo fcinfo);
+
+/* That argument's bytes. */
+bytea *model_argument(FunctionCallInfo fcinfo);
 
 void require_classes(const Model *model);
 const text *class_label(LoadedModel *loaded, uint32 number);
 
-/* A float8[] of zeros, one for each output. */
-ArrayType *new_output_array(const Model *model);
+/* A float8[] of zeros. */
+ArrayType *new_float8_array(size_t count);

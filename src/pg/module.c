@@ -4,10 +4,12 @@
 #include <sched.h>
 
 #include "miscadmin.h"
+#include "nodes/execnodes.h"
 #include "storage/fd.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "pg/batching.h"
 #include "pg/scan.h"
 
 PG_MODULE_MAGIC;
@@ -18,6 +20,7 @@ int gbm_device = DEVICE_AUTO;
 int gbm_memory_limit = 2 * 1024 * 1024;
 int gbm_gpu_memory_limit = 0;
 int gbm_idle_timeout = 300;
+bool gbm_enable_batching = true;
 static int gbm_max_threads = 0;
 
 static const struct config_enum_entry DEVICE_NAMES[] = {
@@ -40,8 +43,12 @@ void _PG_init(void)
     DefineCustomIntVariable("gbm.idle_timeout", "How long the idle engine keeps its processes and GPU contexts.",
                             NULL, &gbm_idle_timeout, gbm_idle_timeout, 1, INT_MAX, PGC_SUSET, GUC_UNIT_S, NULL,
                             NULL, NULL);
+    DefineCustomBoolVariable("gbm.enable_batching",
+                             "Gathers rows into batches for the functions that score one row.", NULL,
+                             &gbm_enable_batching, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
     MarkGUCPrefixReserved("gbm");
     scan_install();
+    batching_install();
 }
 
 /* Reads up to two numbers from a file, and returns how many there were. */
@@ -72,6 +79,12 @@ int gbm_thread_limit(void)
     int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, quota = cpu_quota();
     cpus = Min(cpus, quota);
     return gbm_max_threads ? Min(gbm_max_threads, cpus) : cpus;
+}
+
+void put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
+    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
 void require_argument(FunctionCallInfo fcinfo, int number, const char *name)

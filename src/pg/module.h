@@ -16,12 +16,17 @@ extern int gbm_device;
 extern int gbm_memory_limit, gbm_gpu_memory_limit; /* kB */
 extern int gbm_idle_timeout;                       /* seconds */
 
+extern bool gbm_enable_batching;
+
 /* gbm.max_threads, or the CPUs that this process may use if those are fewer. */
 int gbm_thread_limit(void);
 
 /* Models and the engine speak UTF-8, whatever the database's encoding. */
 char *to_utf8(const char *text);
 char *from_utf8(const char *text);
+
+/* Adds a row to the result of a function that called InitMaterializedSRF. */
+void put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 
 /* A NULL argument is an error that names it. */
 void require_argument(FunctionCallInfo fcinfo, int number, const char *name);

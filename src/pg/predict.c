@@ -1,5 +1,5 @@
 /* The functions that score one row. They run in the backend and never start the engine. */
-#include "pg/input.h"
+#include "pg/predict.h"
 
 #include "catalog/pg_type.h"
 #include "common/shortest_dec.h"
@@ -8,48 +8,21 @@
 #include "utils/datum.h"
 #include "utils/json.h"
 
-static const double *score_input(FunctionCallInfo fcinfo, LoadedModel *loaded, bool wants_margins)
-{
-    double offset;
-    RawRow row = encode_input_argument(fcinfo, loaded, &offset);
-    scorer_sum_row(&loaded->scorer, &row, loaded->codes, loaded->sums);
-    scorer_margins(loaded->model, &loaded->scorer, loaded->sums, offset, loaded->outputs);
-    if (!wants_margins)
-        model_apply_link(loaded->model, loaded->outputs);
-    return loaded->outputs;
-}
+#include "pg/input.h"
 
-static LoadedModel *classifier_argument(FunctionCallInfo fcinfo)
+void check_answer(const Model *model, Answer answer)
 {
-    LoadedModel *loaded = cached_model_argument(fcinfo);
-    require_classes(loaded->model);
-    return loaded;
-}
-
-PG_FUNCTION_INFO_V1(gbm_predict);
-Datum gbm_predict(PG_FUNCTION_ARGS)
-{
-    LoadedModel *loaded = cached_model_argument(fcinfo);
-    if (loaded->model->output_count > 1)
+    if (answer == ANSWER_CLASS || answer == ANSWER_PROBABILITIES)
+        require_classes(model);
+    if (answer == ANSWER_PREDICTION && model->output_count > 1)
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-                errmsg("the model has %u outputs, and gbm_predict returns one", loaded->model->output_count),
+                errmsg("the model has %u outputs, and gbm_predict returns one", model->output_count),
                 errhint("Use gbm_classify, gbm_probabilities or gbm_outputs."));
-    PG_RETURN_FLOAT8(score_input(fcinfo, loaded, false)[0]);
 }
 
-PG_FUNCTION_INFO_V1(gbm_classify);
-Datum gbm_classify(PG_FUNCTION_ARGS)
+static Datum probabilities_as_json(LoadedModel *loaded)
 {
-    LoadedModel *loaded = classifier_argument(fcinfo);
-    uint32 likeliest = model_likeliest_class(loaded->model, score_input(fcinfo, loaded, false));
-    return datumCopy(PointerGetDatum(class_label(loaded, likeliest)), false, -1);
-}
-
-PG_FUNCTION_INFO_V1(gbm_probabilities);
-Datum gbm_probabilities(PG_FUNCTION_ARGS)
-{
-    LoadedModel *loaded = classifier_argument(fcinfo);
-    const double *outputs = score_input(fcinfo, loaded, false);
+    const double *outputs = loaded->outputs;
     StringInfoData json;
     initStringInfo(&json);
     for (uint32 k = 0; k < loaded->model->class_count; k++) {
@@ -63,12 +36,54 @@ Datum gbm_probabilities(PG_FUNCTION_ARGS)
     return DirectFunctionCall1(jsonb_in, CStringGetDatum(json.data));
 }
 
+Datum make_answer(LoadedModel *loaded, Answer answer, const int64 *sums, double offset)
+{
+    const Model *model = loaded->model;
+    scorer_margins(model, &loaded->scorer, sums, offset, loaded->outputs);
+    if (answer != ANSWER_MARGINS)
+        model_apply_link(model, loaded->outputs);
+    if (answer == ANSWER_PREDICTION)
+        return Float8GetDatum(loaded->outputs[0]);
+    if (answer == ANSWER_CLASS)
+        return datumCopy(PointerGetDatum(class_label(loaded, model_likeliest_class(model, loaded->outputs))), false,
+                         -1);
+    if (answer == ANSWER_PROBABILITIES)
+        return probabilities_as_json(loaded);
+    ArrayType *array = new_float8_array(model->output_count);
+    memcpy(ARR_DATA_PTR(array), loaded->outputs, model->output_count * sizeof(double));
+    return PointerGetDatum(array);
+}
+
+static Datum score_input(FunctionCallInfo fcinfo, Answer answer)
+{
+    LoadedModel *loaded = cached_model_argument(fcinfo);
+    check_answer(loaded->model, answer);
+    const Encoder *encoder;
+    RawRow row = encode_input_argument(fcinfo, loaded, &encoder);
+    scorer_sum_row(&loaded->scorer, &row, loaded->codes, loaded->sums);
+    return make_answer(loaded, answer, loaded->sums, encoder_margin_offset(encoder, &row));
+}
+
+PG_FUNCTION_INFO_V1(gbm_predict);
+Datum gbm_predict(PG_FUNCTION_ARGS)
+{
+    return score_input(fcinfo, ANSWER_PREDICTION);
+}
+
+PG_FUNCTION_INFO_V1(gbm_classify);
+Datum gbm_classify(PG_FUNCTION_ARGS)
+{
+    return score_input(fcinfo, ANSWER_CLASS);
+}
+
+PG_FUNCTION_INFO_V1(gbm_probabilities);
+Datum gbm_probabilities(PG_FUNCTION_ARGS)
+{
+    return score_input(fcinfo, ANSWER_PROBABILITIES);
+}
+
 PG_FUNCTION_INFO_V1(gbm_outputs);
 Datum gbm_outputs(PG_FUNCTION_ARGS)
 {
-    LoadedModel *loaded = cached_model_argument(fcinfo);
-    const double *outputs = score_input(fcinfo, loaded, PG_GETARG_BOOL(2));
-    ArrayType *array = new_output_array(loaded->model);
-    memcpy(ARR_DATA_PTR(array), outputs, loaded->model->output_count * sizeof *outputs);
-    PG_RETURN_ARRAYTYPE_P(array);
+    return score_input(fcinfo, PG_GETARG_BOOL(2) ? ANSWER_MARGINS : ANSWER_OUTPUTS);
 }

@@ -80,7 +80,6 @@ Datum gbm_running_jobs(PG_FUNCTION_ARGS)
 {
     static const char *const PHASES[] = {"reading", "binning", "boosting", "refitting"};
     InitMaterializedSRF(fcinfo, 0);
-    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
     DIR *directory = AllocateDir(SOCKET_DIRECTORY);
     for (const struct dirent *entry; (entry = ReadDir(directory, SOCKET_DIRECTORY));) {
         ProgressFile job;
@@ -112,7 +111,7 @@ Datum gbm_running_jobs(PG_FUNCTION_ARGS)
                         isnan(now->loss),
                         false,
                         isnan(now->seconds_left)};
-        tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+        put_row(fcinfo, values, nulls);
     }
     FreeDir(directory);
     return (Datum)0;

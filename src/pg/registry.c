@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "access/detoast.h"
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
@@ -27,22 +28,22 @@
 /* Attribute numbers in gbm_registry and gbm_versions, whose keys come first. */
 enum { REGISTRY_OWNER = 2, REGISTRY_LIVE_VERSION = 3, VERSIONS_MODEL = 3 };
 
-static Relation open_table(FunctionCallInfo fcinfo, const char *name)
+static Relation open_table(Oid function, const char *name)
 {
-    Oid table = get_relname_relid(name, get_func_namespace(fcinfo->flinfo->fn_oid));
+    Oid table = get_relname_relid(name, get_func_namespace(function));
     if (!OidIsValid(table))
         elog(ERROR, "pg_gbm's table %s is missing", name);
     return table_open(table, AccessShareLock);
 }
 
 /* Copies two attributes of the row with this key. A NULL comes back as 0. Returns false if there is no such row. */
-static bool read_row(FunctionCallInfo fcinfo, const char *table_name, const text *name, const int32 *version,
+static bool read_row(Oid function, const char *table_name, const text *name, const int32 *version,
                      const AttrNumber attributes[2], Datum values[2])
 {
     ScanKeyData keys[2];
     ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, PointerGetDatum(name));
     ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(version ? *version : 0));
-    Relation table = open_table(fcinfo, table_name);
+    Relation table = open_table(function, table_name);
     Oid index = get_relname_relid(psprintf("%s_pkey", table_name), RelationGetNamespace(table));
     SysScanDesc scan =
         systable_beginscan(table, index, OidIsValid(index), GetActiveSnapshot(), version ? 2 : 1, keys);
@@ -60,10 +61,10 @@ static bool read_row(FunctionCallInfo fcinfo, const char *table_name, const text
 }
 
 /* Returns false if the name is free. */
-static bool read_registry(FunctionCallInfo fcinfo, const text *name, bool *is_owned, int32 *live_version)
+static bool read_registry(Oid function, const text *name, bool *is_owned, int32 *live_version)
 {
     Datum values[2];
-    if (!read_row(fcinfo, "gbm_registry", name, NULL, (AttrNumber[]){REGISTRY_OWNER, REGISTRY_LIVE_VERSION},
+    if (!read_row(function, "gbm_registry", name, NULL, (AttrNumber[]){REGISTRY_OWNER, REGISTRY_LIVE_VERSION},
                   values))
         return false;
     *is_owned = has_privs_of_role(GetUserId(), DatumGetObjectId(values[0]));
@@ -71,12 +72,12 @@ static bool read_registry(FunctionCallInfo fcinfo, const text *name, bool *is_ow
     return true;
 }
 
-Datum registry_fetch(FunctionCallInfo fcinfo, const text *name, int64 version)
+Datum registry_fetch(Oid function, const text *name, int64 version)
 {
     bool is_owned = false;
     int32 number;
     /* Another role's model is reported like one that does not exist. */
-    if (!read_registry(fcinfo, name, &is_owned, &number) || !is_owned)
+    if (!read_registry(function, name, &is_owned, &number) || !is_owned)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("model \"%s\" does not exist", text_to_cstring(name)),
                 errhint("The view gbm_models lists the models that you may use."));
@@ -86,11 +87,21 @@ Datum registry_fetch(FunctionCallInfo fcinfo, const text *name, int64 version)
                 errhint("Pass one of its versions as gbm_model(name, version)."));
     number = version == LIVE_VERSION ? number : (int32)version;
     Datum values[2];
-    if (!read_row(fcinfo, "gbm_versions", name, &number, (AttrNumber[]){VERSIONS_MODEL, 0}, values))
+    if (!read_row(function, "gbm_versions", name, &number, (AttrNumber[]){VERSIONS_MODEL, 0}, values))
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("model \"%s\" has no version %d", text_to_cstring(name), number),
                 errhint("The view gbm_models lists its versions."));
     return values[0];
+}
+
+size_t registry_model_size(Oid function, const text *name)
+{
+    bool is_owned = false;
+    int32 number;
+    Datum values[2];
+    bool exists = read_registry(function, name, &is_owned, &number) && is_owned &&
+                  read_row(function, "gbm_versions", name, &number, (AttrNumber[]){VERSIONS_MODEL, 0}, values);
+    return exists ? toast_raw_datum_size(values[0]) : 0;
 }
 
 PG_FUNCTION_INFO_V1(gbm_model);
@@ -98,7 +109,8 @@ Datum gbm_model(PG_FUNCTION_ARGS)
 {
     if (PG_ARGISNULL(0))
         PG_RETURN_NULL();
-    return registry_fetch(fcinfo, PG_GETARG_TEXT_PP(0), PG_ARGISNULL(1) ? LIVE_VERSION : PG_GETARG_INT32(1));
+    return registry_fetch(fcinfo->flinfo->fn_oid, PG_GETARG_TEXT_PP(0),
+                          PG_ARGISNULL(1) ? LIVE_VERSION : PG_GETARG_INT32(1));
 }
 
 static void __attribute__((noreturn)) fail_name_taken(const char *name)
@@ -108,14 +120,14 @@ static void __attribute__((noreturn)) fail_name_taken(const char *name)
             errhint("Model names are unique in a database. Choose another."));
 }
 
-void registry_check_name(FunctionCallInfo fcinfo, const char *name)
+void registry_check_name(Oid function, const char *name)
 {
     if (name[0] == '\0' || strlen(name) > MAX_NAME_BYTES)
         ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
                 errmsg("a model's name must have 1 to %d bytes", MAX_NAME_BYTES));
     bool is_owned;
     int32 live_version;
-    if (read_registry(fcinfo, cstring_to_text(name), &is_owned, &live_version) && !is_owned)
+    if (read_registry(function, cstring_to_text(name), &is_owned, &live_version) && !is_owned)
         fail_name_taken(name);
 }
 
@@ -183,10 +195,10 @@ static const char STORE_SQL[] =
     "RETURNING ROW(name, version, outcome, objective, rows, features, trees, metric, score, device, read_seconds,"
     "  boost_seconds, seconds)::%1$s.gbm_summary";
 
-Datum registry_store(FunctionCallInfo fcinfo, const Version *version)
+Datum registry_store(Oid function, const Version *version)
 {
     Parameters parameters = version_parameters(version);
-    Relation table = open_table(fcinfo, "gbm_registry");
+    Relation table = open_table(function, "gbm_registry");
     Oid table_owner = table->rd_rel->relowner, user;
     char *query = psprintf(STORE_SQL, quote_identifier(get_namespace_name(RelationGetNamespace(table))));
     table_close(table, NoLock);

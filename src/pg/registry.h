@@ -26,13 +26,16 @@ typedef struct Version {
 
 #define LIVE_VERSION PG_INT64_MIN
 
-/* `fcinfo` is the calling function's, whose schema has the tables. */
+/* `function` is one of the extension's, whose schema has the tables. */
 
 /* Fails unless the current user may store a model under this name. */
-void registry_check_name(FunctionCallInfo fcinfo, const char *name);
+void registry_check_name(Oid function, const char *name);
 
 /* Returns the new version's gbm_summary. */
-Datum registry_store(FunctionCallInfo fcinfo, const Version *version);
+Datum registry_store(Oid function, const Version *version);
+
+/* The live version's bytes, or 0 if the current user has none to use. */
+size_t registry_model_size(Oid function, const text *name);
 
 /* The model as the active snapshot sees it, still toasted. */
-Datum registry_fetch(FunctionCallInfo fcinfo, const text *name, int64 version);
+Datum registry_fetch(Oid function, const text *name, int64 version);

@@ -2,15 +2,15 @@
  */
 #include "pg/scoring_sink.h"
 
-#include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "pg/model_cache.h"
+#include "pg/block_scoring.h"
 #include "pg/scan.h"
 
 /* Small enough that a message fits the queue to the leader, which may be busy with a block of its own. */
 #define CPU_BLOCK_ROWS 1024
+#define CPU_EXPLAINED_ROWS 64
 #define MOST_KEY_BYTES MIB
 
 typedef struct Batch {
@@ -58,12 +58,12 @@ static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positi
     sink->key_position = positions[0];
     get_typlenbyval(sink->plan.key_type, &sink->key_length, &sink->is_key_by_value);
 
-    sink->most_rows = (uint32)(BLOCK_BYTES / sizeof(int64) / model->output_count);
+    sink->most_rows = most_block_rows(sink->loaded, sink->plan.explains);
     if (sink->plan.uses_gpu) {
         sink->stream = stream_open(sink->plan.ticket);
     } else {
         sink->cpu_block = palloc(BLOCK_BYTES);
-        sink->most_rows = Min(sink->most_rows, CPU_BLOCK_ROWS);
+        sink->most_rows = Min(sink->most_rows, sink->plan.explains ? CPU_EXPLAINED_ROWS : CPU_BLOCK_ROWS);
     }
     begin_block(sink);
     return sink;
@@ -72,16 +72,22 @@ static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positi
 static bytea *make_message(const ScoringSink *sink, const Batch *batch, const int64 *sums)
 {
     const LoadedModel *loaded = sink->loaded;
-    size_t count = loaded->model->output_count, output_bytes = batch->rows * count * sizeof(double);
+    size_t count = values_per_row(loaded->model, sink->plan.explains),
+           output_bytes = batch->rows * count * sizeof(double);
     size_t size = VARHDRSZ + sizeof batch->rows + output_bytes + batch->keys.size;
     bytea *message = palloc(size);
     SET_VARSIZE(message, size);
     memcpy(VARDATA(message), &batch->rows, sizeof batch->rows);
     double *outputs = (double *)(VARDATA(message) + sizeof batch->rows);
-    for (size_t r = 0; r < batch->rows; r++) {
-        scorer_margins(loaded->model, &loaded->scorer, sums + r * count, BUFFER_ITEMS(&batch->offsets, double)[r],
-                       outputs + r * count);
-        model_apply_link(loaded->model, outputs + r * count);
+    for (size_t r = 0; r < batch->rows; r++, sums += sums_per_row(loaded, sink->plan.explains)) {
+        const MarginOffsets *offsets = BUFFER_ITEMS(&batch->offsets, MarginOffsets) + r;
+        if (sink->plan.explains) {
+            spread_contributions(loaded, sums, *offsets, outputs + r * count);
+        } else {
+            scorer_margins(loaded->model, &loaded->scorer, sums, margin_offset(offsets->offset, offsets->exposure),
+                           outputs + r * count);
+            model_apply_link(loaded->model, outputs + r * count);
+        }
     }
     memcpy((char *)outputs + output_bytes, batch->keys.data, batch->keys.size);
     return message;
@@ -91,19 +97,6 @@ static bytea *await_message(ScoringSink *sink)
 {
     const Batch *batch = &sink->batches[sink->stream.answered % RING_BLOCKS];
     return make_message(sink, batch, stream_await_block(&sink->stream));
-}
-
-static bytea *score_on_cpu(ScoringSink *sink, const Batch *batch)
-{
-    const LoadedModel *loaded = sink->loaded;
-    size_t count = loaded->model->output_count;
-    int64 *sums = palloc(batch->rows * count * sizeof *sums);
-    for (uint32 begin = 0; begin < batch->rows; begin += CODER_BATCH) {
-        CHECK_FOR_INTERRUPTS();
-        scorer_sum_rows(&loaded->scorer, sink->writer.block, (Span){begin, Min(begin + CODER_BATCH, batch->rows)},
-                        loaded->codes, sums + begin * count);
-    }
-    return make_message(sink, batch, sums);
 }
 
 /* Returns the message of this block, of an earlier one, or NULL. */
@@ -117,18 +110,18 @@ static bytea *submit_block(ScoringSink *sink)
         stream_send_block(&sink->stream, size);
         message = stream_is_full(&sink->stream) ? await_message(sink) : NULL;
     } else {
-        message = score_on_cpu(sink, batch);
+        message = make_message(sink, batch, sum_block(sink->loaded, sink->writer.block, sink->plan.explains));
     }
     begin_block(sink);
     return message;
 }
 
-static void keep_row(ScoringSink *sink, Datum key, bool is_null, double offset)
+static void keep_row(ScoringSink *sink, Datum key, bool is_null, MarginOffsets offsets)
 {
     if (!is_null && sink->key_length == -1)
         key = PointerGetDatum(PG_DETOAST_DATUM_PACKED(key));
     MemoryContext caller = MemoryContextSwitchTo(sink->encoder->context);
-    *BUFFER_PUSH(&current_batch(sink)->offsets, double) = offset;
+    *BUFFER_PUSH(&current_batch(sink)->offsets, MarginOffsets) = offsets;
     char *at = buffer_extend(&current_batch(sink)->keys,
                              datumEstimateSpace(key, is_null, sink->is_key_by_value, sink->key_length));
     MemoryContextSwitchTo(caller);
@@ -145,8 +138,7 @@ static bytea *add_row(void *state, const Datum *values, const bool *nulls)
         message = submit_block(sink);
         encoder_append(sink->encoder, &sink->writer, &row);
     }
-    keep_row(sink, values[sink->key_position], nulls[sink->key_position],
-             encoder_margin_offset(sink->encoder, &row));
+    keep_row(sink, values[sink->key_position], nulls[sink->key_position], encoder_offsets(sink->encoder, &row));
     return message;
 }
 

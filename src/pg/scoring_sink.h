@@ -5,10 +5,10 @@
 
 /*
  * After it come each model column's place among the scan's columns, the first of which is the key, and then the
- * model as a bytea. A message back is a uint32 count of rows, their outputs, and their keys from datumSerialize.
+ * model as a bytea. A message back is a uint32 count of rows, their values, and their keys from datumSerialize.
  */
 typedef struct ScoringPlan {
-    bool uses_gpu;
+    bool uses_gpu, explains;
     Ticket ticket;
     int columns;
     Oid key_type; /* what the key is returned as */

@@ -9,8 +9,8 @@ static TrainingCall train(FunctionCallInfo fcinfo, const char *name, const Origi
     TrainingCall call = {name, origin->source, origin->target, recipe_parse(origin->options)};
     const JsonbValue *initial = recipe_value(&call.recipe, "init_model");
     if (initial)
-        call.initial = DatumGetByteaP(
-            registry_fetch(fcinfo, cstring_to_text(option_string("init_model", initial)), LIVE_VERSION));
+        call.initial = DatumGetByteaP(registry_fetch(
+            fcinfo->flinfo->fn_oid, cstring_to_text(option_string("init_model", initial)), LIVE_VERSION));
     run_training(&call);
     return call;
 }
@@ -29,7 +29,7 @@ static Version new_version(FunctionCallInfo fcinfo, const char *function, int pr
     require_argument(fcinfo, promote_argument, "promote");
     version.is_promoted = PG_GETARG_BOOL(promote_argument);
     PreventCommandIfReadOnly(function);
-    registry_check_name(fcinfo, version.name);
+    registry_check_name(fcinfo->flinfo->fn_oid, version.name);
     return version;
 }
 
@@ -49,7 +49,7 @@ Datum gbm_train(PG_FUNCTION_ARGS)
     version.model = call.result;
     version.origin = &origin;
     version.timing = &call.timing;
-    return registry_store(fcinfo, &version);
+    return registry_store(fcinfo->flinfo->fn_oid, &version);
 }
 
 PG_FUNCTION_INFO_V1(gbm_save);
@@ -58,5 +58,5 @@ Datum gbm_save(PG_FUNCTION_ARGS)
     Version version = new_version(fcinfo, "gbm_save()", 2);
     require_argument(fcinfo, 1, "model");
     version.model = PG_GETARG_BYTEA_P(1);
-    return registry_store(fcinfo, &version);
+    return registry_store(fcinfo->flinfo->fn_oid, &version);
 }

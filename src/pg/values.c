@@ -5,6 +5,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_enum.h"
+#include "catalog/pg_type.h"
 #include "common/int.h"
 #include "common/shortest_dec.h"
 #include "mb/pg_wchar.h"
@@ -282,4 +283,30 @@ double value_order(ValueReader *reader, Datum value, Key key)
     if (reader->type.kind == TYPE_ENUM)
         return enum_label(reader, DatumGetObjectId(value))->order;
     return domain_is_ordered(reader->domain) ? number_of_key(reader->domain, key) : 0;
+}
+
+char *key_spelling(Domain domain, Key key)
+{
+    static const Oid TYPES[DOMAIN_TEXT] = {
+        [DOMAIN_INT32] = INT4OID, [DOMAIN_INT64] = INT8OID,          [DOMAIN_DATE] = DATEOID,
+        [DOMAIN_TIME] = TIMEOID,  [DOMAIN_TIMESTAMP] = TIMESTAMPOID, [DOMAIN_TIMESTAMPTZ] = TIMESTAMPTZOID,
+        [DOMAIN_MONEY] = MONEYOID};
+    double number = number_of_key(domain, key);
+    int64 integer = domain_words(domain) == 1 ? (int64)number : int64_of_key(key);
+    if (domain <= DOMAIN_FLOAT64)
+        return domain == DOMAIN_FLOAT32 ? float_to_shortest_decimal((float)number)
+                                        : double_to_shortest_decimal(number);
+    if (domain == DOMAIN_BOOLEAN)
+        return pstrdup(integer > 0 ? "true" : "false");
+    if (domain == DOMAIN_INTERVAL)
+        return plain_output(INTERVALOID, IntervalPGetDatum(&((Interval){integer % USECS_PER_DAY,
+                                                                        (int32)(integer / USECS_PER_DAY), 0})));
+    /* A cut halfway to an infinite time lies outside the calendar. */
+    if (domain == DOMAIN_DATE && !IS_VALID_DATE(integer))
+        integer = integer < 0 ? DATEVAL_NOBEGIN : DATEVAL_NOEND;
+    if ((domain == DOMAIN_TIMESTAMP || domain == DOMAIN_TIMESTAMPTZ) && !IS_VALID_TIMESTAMP(integer))
+        integer = integer < 0 ? DT_NOBEGIN : DT_NOEND;
+    return plain_output(
+        TYPES[domain],
+        Int64GetDatum(domain == DOMAIN_TIME ? (integer % USECS_PER_DAY + USECS_PER_DAY) % USECS_PER_DAY : integer));
 }

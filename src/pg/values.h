@@ -61,4 +61,7 @@ uint64 spelling_variant(const ValueReader *reader, Datum value);
 /* Where a value sorts among its column's, for those that have an order; else 0. */
 double value_order(ValueReader *reader, Datum value, Key key);
 
+/* The value behind a key of an ordered domain, in the database's encoding. */
+char *key_spelling(Domain domain, Key key);
+
 Text text_as_utf8(Text text);

@@ -1,0 +1,117 @@
+#include "pg/block_scoring.h"
+
+#include "miscadmin.h"
+#include "optimizer/optimizer.h"
+
+/* With so many steps for each process, the GPU is faster even if its context has to start first. */
+#define GPU_STEPS_PER_PROCESS 4e8
+
+/* Explaining visits every node, at so many steps' cost; a step costs this share of cpu_operator_cost. */
+#define STEPS_PER_EXPLAINED_NODE 8
+#define STEP_COST 0.2
+
+double work_per_row(const LoadedModel *loaded, bool explains)
+{
+    return explains ? (double)loaded->scorer.node_count * STEPS_PER_EXPLAINED_NODE : scorer_steps(&loaded->scorer);
+}
+
+double row_cost(const LoadedModel *loaded, bool explains)
+{
+    return (loaded->model->feature_count + work_per_row(loaded, explains) * STEP_COST) * cpu_operator_cost;
+}
+
+bool wants_gpu(double work)
+{
+    return gbm_device == DEVICE_CUDA || (gbm_device == DEVICE_AUTO && work > GPU_STEPS_PER_PROCESS);
+}
+
+bool start_gpu_scoring(const bytea *sealed, bool explains, double work, EngineJob *job)
+{
+    *job = (EngineJob){.progress_file = -1};
+    if (!wants_gpu(work))
+        return false;
+    JobSettings settings = job_settings(0);
+    ByteBuffer model = {.data = VARDATA_ANY(sealed), .size = VARSIZE_ANY_EXHDR(sealed)};
+    return engine_start_on_gpu(explains ? REQUEST_EXPLAIN : REQUEST_SCORE, (DeviceChoice){gbm_device, 0}, &settings,
+                               &model, job);
+}
+
+size_t sums_per_row(const LoadedModel *loaded, bool explains)
+{
+    return (size_t)loaded->scorer.output_count * (explains ? loaded->scorer.coder.feature_count : 1);
+}
+
+size_t values_per_row(const Model *model, bool explains)
+{
+    size_t offsets = (model_find_role(model, ROLE_OFFSET) >= 0) + (model_find_role(model, ROLE_EXPOSURE) >= 0);
+    return model->output_count * (explains ? model->feature_count + offsets : 1);
+}
+
+uint32 most_block_rows(const LoadedModel *loaded, bool explains)
+{
+    size_t most = BLOCK_BYTES / sizeof(int64), sums = sums_per_row(loaded, explains);
+    if (sums > most)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("a row has %zu contributions, and a batch takes %zu", sums, most),
+                errhint("Use gbm_explain."));
+    return (uint32)Max(most / Max(values_per_row(loaded->model, explains), 1), 1);
+}
+
+const Explainer *model_explainer(LoadedModel *loaded)
+{
+    if (!loaded->explainer.passes) {
+        MemoryContext caller = MemoryContextSwitchTo(loaded->context);
+        loaded->explainer = explainer_build(loaded->model, &loaded->scorer);
+        MemoryContextSwitchTo(caller);
+    }
+    return &loaded->explainer;
+}
+
+const double *model_shap_bases(LoadedModel *loaded)
+{
+    if (!loaded->shap_bases) {
+        MemoryContext caller = MemoryContextSwitchTo(loaded->context);
+        loaded->shap_bases = shap_bases(loaded->model, &loaded->scorer);
+        MemoryContextSwitchTo(caller);
+    }
+    return loaded->shap_bases;
+}
+
+int64 *sum_block(LoadedModel *loaded, const BlockHeader *block, bool explains)
+{
+    if (!explains && !loaded->batch_scorer) {
+        MemoryContext caller = MemoryContextSwitchTo(loaded->context);
+        loaded->batch_scorer = batch_scorer_create(&loaded->scorer);
+        MemoryContextSwitchTo(caller);
+    }
+    size_t per_row = sums_per_row(loaded, explains);
+    int64 *sums = palloc(block->rows * per_row * sizeof *sums);
+    for (uint32 begin = 0, step = explains ? CODER_BATCH : SWEEP_ROWS; begin < block->rows; begin += step) {
+        Span rows = {begin, Min(begin + step, block->rows)};
+        CHECK_FOR_INTERRUPTS();
+        if (explains) {
+            scorer_code_rows(&loaded->scorer.coder, block, rows, loaded->codes);
+            shap_rows(&loaded->scorer, model_explainer(loaded), loaded->codes, CODER_BATCH, rows.end - begin,
+                      sums + begin * per_row);
+        } else {
+            batch_scorer_sum(loaded->batch_scorer, block, rows, sums + begin * per_row);
+        }
+    }
+    return sums;
+}
+
+void spread_contributions(const LoadedModel *loaded, const int64 *sums, MarginOffsets offsets, double *values)
+{
+    const Model *model = loaded->model;
+    const Scorer *scorer = &loaded->scorer;
+    for (uint32 k = 0; k < model->output_count; k++) {
+        memset(values, 0, model->feature_count * sizeof *values);
+        for (uint32 f = 0; f < scorer->coder.feature_count; f++)
+            values[scorer->model_features[f]] = (double)*sums++ * (scorer->leaf_unit * SHAP_UNITS);
+        values += model->feature_count;
+        if (model_find_role(model, ROLE_OFFSET) >= 0)
+            *values++ = offsets.offset;
+        if (model_find_role(model, ROLE_EXPOSURE) >= 0)
+            *values++ = margin_offset(0, offsets.exposure);
+    }
+}

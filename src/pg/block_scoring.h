@@ -1,0 +1,27 @@
+/* What every batched path shares: its cost, its choice of device, and a block's sums on the CPU. */
+#pragma once
+
+#include "pg/engine_client.h"
+#include "pg/model_cache.h"
+
+/* In steps down a tree, and in the planner's units. */
+double work_per_row(const LoadedModel *loaded, bool explains);
+double row_cost(const LoadedModel *loaded, bool explains);
+
+/* Whether gbm.device sends this much work, for each process, to a GPU if there is one. */
+bool wants_gpu(double work);
+
+/* Returns false if the work is for the CPU. */
+bool start_gpu_scoring(const bytea *sealed, bool explains, double work, EngineJob *job);
+
+/* A device gives each row so many integers: the outputs' sums of leaves, or the used features' contributions. */
+size_t sums_per_row(const LoadedModel *loaded, bool explains);
+uint32 most_block_rows(const LoadedModel *loaded, bool explains);
+int64 *sum_block(LoadedModel *loaded, const BlockHeader *block, bool explains);
+
+/* The user gets so many: the outputs, or for each output every feature's contribution and then any offset's. */
+size_t values_per_row(const Model *model, bool explains);
+void spread_contributions(const LoadedModel *loaded, const int64 *sums, MarginOffsets offsets, double *values);
+
+const Explainer *model_explainer(LoadedModel *loaded);
+const double *model_shap_bases(LoadedModel *loaded);

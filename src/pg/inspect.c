@@ -1,0 +1,140 @@
+/* gbm_importance and gbm_trees. */
+#include "pg/model_cache.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "pg/model_bytes.h"
+
+typedef struct Importance {
+    uint32 feature;
+    double gain, cover;
+    int64 splits;
+} Importance;
+
+static int compare_importance(const void *a, const void *b)
+{
+    const Importance *x = a, *y = b;
+    return x->gain > y->gain ? -1 : x->gain < y->gain ? 1 : (x->feature > y->feature) - (x->feature < y->feature);
+}
+
+static Datum feature_text(const Model *model, uint32 feature)
+{
+    return CStringGetTextDatum(from_utf8(model_feature_name(model, &model->features[feature])));
+}
+
+PG_FUNCTION_INFO_V1(gbm_importance);
+Datum gbm_importance(PG_FUNCTION_ARGS)
+{
+    InitMaterializedSRF(fcinfo, 0);
+    const Model *model = model_open(model_argument(fcinfo));
+    Importance *totals = GBM_NEW(Importance, model->feature_count);
+    for (uint32 f = 0; f < model->feature_count; f++)
+        totals[f].feature = f;
+    for (const Tree *tree = model->trees; tree < model->trees + model->tree_count; tree++)
+        for (const TreeNode *node = tree->nodes; node < tree->nodes + tree->node_count; node++)
+            if (node->kind != NODE_LEAF) {
+                totals[node->feature].gain += node->value;
+                totals[node->feature].cover += node->cover;
+                totals[node->feature].splits++;
+            }
+    qsort(totals, model->feature_count, sizeof *totals, compare_importance);
+    for (const Importance *total = totals; total < totals + model->feature_count; total++)
+        put_row(fcinfo,
+                (Datum[]){feature_text(model, total->feature), Float8GetDatum(total->gain),
+                          Float8GetDatum(total->cover), Int64GetDatum(total->splits)},
+                (bool[]){false, false, false, false});
+    return (Datum)0;
+}
+
+enum {
+    TREE,
+    OUTPUT,
+    WEIGHT,
+    NODE,
+    DEPTH,
+    FEATURE,
+    THRESHOLD,
+    CATEGORIES,
+    LEFT,
+    RIGHT,
+    MISSING,
+    VALUE,
+    GAIN,
+    COVER,
+    NODE_COLUMNS
+};
+
+static Datum categories_on_right(const Feature *feature, const TreeNode *node)
+{
+    ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+    for (uint32 i = 0; i < (node->kind == NODE_LIST ? node->rule : feature->key_count); i++) {
+        uint32 code = node->kind == NODE_LIST ? node->set[i] : i + 1;
+        if (node->kind == NODE_LIST || bitset_has(node->set, code))
+            accumArrayResult(names, CStringGetTextDatum(from_utf8(feature->levels[code - 1])), false, TEXTOID,
+                             CurrentMemoryContext);
+    }
+    return makeArrayResult(names, CurrentMemoryContext);
+}
+
+static void describe_split(const Model *model, const TreeNode *node, uint32 left, Datum *values, bool *nulls)
+{
+    const Feature *feature = &model->features[node->feature];
+    const Column *column = &model->columns[feature->column];
+    nulls[VALUE] = true;
+    nulls[CATEGORIES] = !node_has_set(node);
+    nulls[THRESHOLD] = node_has_set(node) || node->rule == 0;
+    values[FEATURE] = feature_text(model, node->feature);
+    if (!nulls[CATEGORIES])
+        values[CATEGORIES] = categories_on_right(feature, node);
+    if (!nulls[THRESHOLD])
+        values[THRESHOLD] = CStringGetTextDatum(key_spelling(
+            column_is_sparse(column) ? DOMAIN_FLOAT64 : column->domain, feature->keys[node->rule - 1]));
+    values[LEFT] = Int32GetDatum((int32)left);
+    values[RIGHT] = Int32GetDatum((int32)left + 1);
+    values[MISSING] = values[node->kind == NODE_MISSING_RIGHT ? RIGHT : LEFT];
+}
+
+static void put_tree(FunctionCallInfo fcinfo, const Model *model, uint32 number)
+{
+    const Tree *tree = &model->trees[number];
+    Datum output = CStringGetTextDatum(from_utf8(model->outputs[tree->output]));
+    for (uint32 n = 0, next_child = 1, level_end = 1, depth = 0; n < tree->node_count; n++) {
+        const TreeNode *node = &tree->nodes[n];
+        if (n == level_end) {
+            level_end = next_child;
+            depth++;
+        }
+        Datum values[NODE_COLUMNS] = {Int32GetDatum((int32)number), output,
+                                      Float8GetDatum(tree->weight), Int32GetDatum((int32)n),
+                                      Int32GetDatum((int32)depth),  [VALUE] = Float8GetDatum(node->value),
+                                      Float8GetDatum(node->value),  Float8GetDatum(node->cover)};
+        bool nulls[NODE_COLUMNS] = {0};
+        for (int column = FEATURE; column <= GAIN; column++)
+            nulls[column] = node->kind == NODE_LEAF && column != VALUE;
+        if (node->kind != NODE_LEAF) {
+            describe_split(model, node, next_child, values, nulls);
+            next_child += 2;
+        }
+        put_row(fcinfo, values, nulls);
+    }
+}
+
+PG_FUNCTION_INFO_V1(gbm_trees);
+Datum gbm_trees(PG_FUNCTION_ARGS)
+{
+    InitMaterializedSRF(fcinfo, 0);
+    const Model *model = model_open(model_argument(fcinfo));
+    MemoryContext per_tree = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm tree", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(per_tree);
+    for (uint32 t = 0; t < model->tree_count; t++) {
+        CHECK_FOR_INTERRUPTS();
+        put_tree(fcinfo, model, t);
+        MemoryContextReset(per_tree);
+    }
+    MemoryContextSwitchTo(caller);
+    return (Datum)0;
+}
