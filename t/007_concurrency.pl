@@ -6,7 +6,7 @@ use Gbm;
 
 my $node = start_node('concurrency', 'max_connections = 120');
 fill_table($node, 'points', 20_000, 5);
-query($node, q{SELECT gbm_train('m', 'points', 'y', '{"n_estimators": 20}')});
+query($node, q{SELECT gbm_train('m', 'points', 'y', '{"n_estimators": 20, "device": "cpu"}')});
 my $wanted = query($node,
 	q{SET gbm.enable_batching = off; SELECT sum(hashfloat8(gbm_predict('m', t) + id)) FROM points t});
 
