@@ -51,7 +51,7 @@ def single_row_seconds(booster: xgboost.Booster, x: np.ndarray) -> float:
 
 
 def lookups_per_second(select_list: str) -> float:
-    script = f"\\set id random(0, {ONE_CORE_ROWS - 1})\nSELECT {select_list} FROM sample t WHERE id = :id"
+    script = f"\\set id random(0, {ONE_CORE_ROWS - 1})\nSELECT {select_list} FROM sample t WHERE id = :id;\n"
     command = ["pgbench", "-n", "-M", "prepared", "-T", "2", "-f", "-"]
     output = subprocess.run(command, input=script, capture_output=True, text=True, check=True).stdout
     return float(output.partition("tps = ")[2].split()[0])

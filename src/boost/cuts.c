@@ -95,7 +95,7 @@ static Key cut_between(uint32_t domain, Key low, Key high)
 static void cut_evenly(Feature *feature, uint32_t domain, const Value *values, size_t count, uint64_t rows,
                        uint32_t bins)
 {
-    uint64_t heavy = count <= bins ? 0 : divide_up(rows, bins), light_rows = 0, in_bin = 0;
+    uint64_t heavy = count <= bins ? 0 : divide_up(rows, GBM_MAX(bins, 1)), light_rows = 0, in_bin = 0;
     int64_t light_bins = bins;
     for (size_t i = 0; i < count; i++) {
         light_bins -= values[i].copies >= heavy;

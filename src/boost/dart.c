@@ -28,8 +28,9 @@ static void choose_dropped(Forest *forest, const Options *options, uint32_t roun
 /* Reweighs the dropped rounds, and adds the new one to their list. */
 static void reweigh(Forest *forest, const Options *options, uint32_t round)
 {
-    double dropped = (double)BUFFER_COUNT(&forest->dropped, uint32_t);
-    for (size_t i = 0; i < BUFFER_COUNT(&forest->dropped, uint32_t); i++)
+    size_t count = BUFFER_COUNT(&forest->dropped, uint32_t);
+    double dropped = (double)count;
+    for (size_t i = 0; i < count; i++)
         forest->weights[BUFFER_ITEMS(&forest->dropped, uint32_t)[i]] *=
             dropped / (dropped + options->learning_rate);
     forest->weights[round] = dropped > 0 ? 1 / (dropped + options->learning_rate) : 1;
@@ -89,5 +90,5 @@ void dart_weigh_trees(Booster *booster, uint32_t rounds)
         reweigh(&booster->forest, booster->options, round);
     }
     for (uint32_t t = 0; t < model->tree_count; t++)
-        model->trees[t].weight = booster->forest.weights[t / (model->tree_count / rounds)];
+        model->trees[t].weight = booster->forest.weights[(uint64_t)t * rounds / model->tree_count];
 }

@@ -90,7 +90,7 @@ static void reserve_renewal(Booster *booster)
     const Grower *grower = &booster->work.grower;
     size_t nodes = (size_t)grower->outputs * (renews_leaves(grower->loss.objective) ? grower->max_nodes : 2);
     uint32_t bits = nodes * 256 * sizeof(int64_t) <= RENEWAL_BYTES ? 8 : 4;
-    size_t copy_bytes = (nodes << bits) * sizeof(int64_t);
+    size_t copy_bytes = (GBM_MAX(nodes, 1) << bits) * sizeof(int64_t);
     size_t copies =
         GBM_CLAMP(GBM_MIN(RENEWAL_BYTES, store_device_limit(booster->store) / 16) / copy_bytes, 1, STEP_COPIES);
     booster->work.renewal = (Renewal){.digit_bits = bits,

@@ -196,6 +196,8 @@ static void encode_by_position(Encoder *encoder, JsonbContainer *array)
     list_scalars(array, &scalars);
     check_positional_length(encoder, (uint32)BUFFER_COUNT(&scalars, JsonbValue));
     const JsonbValue *next = BUFFER_ITEMS(&scalars, JsonbValue);
+    if (!next)
+        return;
     for (const ColumnReader *reader = encoder->readers; reader < encoder->readers + encoder->model->column_count;
          reader++)
         for (uint32 i = 0; column_is_scored(reader->column) && i < reader->column->length; i++)

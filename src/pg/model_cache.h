@@ -33,7 +33,7 @@ typedef struct LoadedModel {
 LoadedModel *model_load(const bytea *sealed);
 
 /* The cached model of a bytea. Like the next, it stays valid until another model is looked up. */
-LoadedModel *model_cache_find(Datum model);
+LoadedModel *model_cache_find(Datum value);
 
 /* The same for a call's first argument, which is a name or a model. It uses fn_extra. */
 LoadedModel *cached_model_argument(FunctionCallInfo fcinfo);

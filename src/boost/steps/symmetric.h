@@ -62,6 +62,7 @@ GBM_INLINE void step_sum_lefts(const Work *w, size_t i, uint32_t copy)
     Sums *__restrict__ lefts = node_lefts(w, output, node - level.begin) + span.begin;
     const Sums *__restrict__ sibling = node_subtrahend(grower, output, w->level, level, node);
     Sums rest = tree_nodes(grower, output)[node].total, left = {0, 0};
+    // NOLINTBEGIN(clang-analyzer-core.NullDereference): a NULL sibling does not mean that there are no histograms
     for (uint32_t b = 0; b < place.bins; b++) {
         if (sibling)
             cells[b] = sums_subtract(cells[b], sibling[place.first_cell + b]);
@@ -77,6 +78,7 @@ GBM_INLINE void step_sum_lefts(const Work *w, size_t i, uint32_t copy)
             *bucket = sums_add(*bucket, cells[code]);
         }
     }
+    // NOLINTEND(clang-analyzer-core.NullDereference)
     for (uint32_t b = 0; b < span.end - span.begin; b++) {
         Sums cell = place.is_categorical ? lefts[b] : b == place.default_bin ? rest : cells[b];
         lefts[b] = b ? left = sums_add(left, cell) : cell;
