@@ -17,7 +17,7 @@ from training import load_shape
 MODELS = {"100 trees, depth 6": (100, 6), "500 trees, depth 8": (500, 8)}
 FITTED_ROWS = 500_000
 ONE_CORE_ROWS = 200_000
-SINGLE_CALLS = 20_000
+SINGLE_CALLS = 2000
 ONE_CORE = ("SET gbm.device = cpu", "SET gbm.max_threads = 1", "SET max_parallel_workers_per_gather = 0")
 
 

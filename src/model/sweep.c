@@ -1,8 +1,8 @@
 #include "model/sweep.h"
 
 /* Defines a sweep for vectors of this many bytes. Its rows' places stay in registers throughout. */
-#define DEFINE_SWEEP(name, width, vectors)                                                                        \
-    static void name(const SweepTree *tree, const int8_t *bytes, uint8_t *leaves)                                 \
+#define DEFINE_SWEEP(name, width, vectors, attributes)                                                            \
+    static attributes void name(const SweepTree *tree, const int8_t *bytes, uint8_t *leaves)                      \
     {                                                                                                             \
         typedef int8_t Vector __attribute__((vector_size(width), aligned(1)));                                    \
         for (size_t first = 0; first < SWEEP_ROWS; first += (width) * (vectors)) {                                \
@@ -18,14 +18,13 @@
         }                                                                                                         \
     }
 
-DEFINE_SWEEP(sweep_portably, 16, 8)
-
+DEFINE_SWEEP(sweep_portably, 16, 8, );
 #ifdef __x86_64__
-__attribute__((target("avx2"))) DEFINE_SWEEP(sweep_with_avx2, 32, 8) __attribute__((target("avx512bw")))
-DEFINE_SWEEP(sweep_with_avx512, 64, 4)
+DEFINE_SWEEP(sweep_with_avx2, 32, 8, __attribute__((target("avx2"))));
+DEFINE_SWEEP(sweep_with_avx512, 64, 4, __attribute__((target("avx512bw"))));
 #endif
 
-    void sweep_tree(const SweepTree *tree, const int8_t *bytes, uint8_t *leaves)
+void sweep_tree(const SweepTree *tree, const int8_t *bytes, uint8_t *leaves)
 {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512bw"))
