@@ -41,10 +41,15 @@ size_t sums_per_row(const LoadedModel *loaded, bool explains)
     return (size_t)loaded->scorer.output_count * (explains ? loaded->scorer.coder.feature_count : 1);
 }
 
-size_t values_per_row(const Model *model, bool explains)
+size_t contributions_per_output(const Model *model)
 {
     size_t offsets = (model_find_role(model, ROLE_OFFSET) >= 0) + (model_find_role(model, ROLE_EXPOSURE) >= 0);
-    return model->output_count * (explains ? model->feature_count + offsets : 1);
+    return model->feature_count + offsets;
+}
+
+size_t values_per_row(const Model *model, bool explains)
+{
+    return model->output_count * (explains ? contributions_per_output(model) : 1);
 }
 
 uint32 most_block_rows(const LoadedModel *loaded, bool explains)

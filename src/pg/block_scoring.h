@@ -21,6 +21,7 @@ int64 *sum_block(LoadedModel *loaded, const BlockHeader *block, bool explains);
 
 /* The user gets so many: the outputs, or for each output every feature's contribution and then any offset's. */
 size_t values_per_row(const Model *model, bool explains);
+size_t contributions_per_output(const Model *model);
 void spread_contributions(const LoadedModel *loaded, const int64 *sums, MarginOffsets offsets, double *values);
 
 const Explainer *model_explainer(LoadedModel *loaded);

@@ -63,7 +63,7 @@ Datum gbm_explain(PG_FUNCTION_ARGS)
     const Encoder *encoder;
     RawRow row = encode_input_argument(fcinfo, loaded, &encoder);
     int64 *sums = GBM_NEW(int64, sums_per_row(loaded, true));
-    size_t count = values_per_row(model, true) / model->output_count;
+    size_t count = contributions_per_output(model);
     double *values = GBM_NEW(double, count * model->output_count);
     scorer_code_row(&loaded->scorer.coder, &row, loaded->codes, 1);
     shap_rows(&loaded->scorer, model_explainer(loaded), loaded->codes, 1, 1, sums);
@@ -108,7 +108,7 @@ Datum gbm_explain_batch(PG_FUNCTION_ARGS)
         return (Datum)0;
     BatchRequest request = batch_request(fcinfo);
     const Model *model = request.loaded->model;
-    size_t count = values_per_row(model, true) / model->output_count;
+    size_t count = contributions_per_output(model);
     batch_take_key(&request, fcinfo);
     request.explains = true;
     request.outputs = GBM_NEW(double, count * model->output_count);

@@ -6,7 +6,7 @@
 enum { RESULT_KEY, RESULT_PREDICTION, RESULT_LABEL, RESULT_OUTPUTS, RESULT_COLUMNS };
 
 typedef struct Emitter {
-    const ReturnSetInfo *result;
+    FunctionCallInfo fcinfo;
     LoadedModel *loaded;
     ArrayType *outputs;
 } Emitter;
@@ -20,7 +20,7 @@ static void emit_row(void *argument, Datum key, bool is_null)
     bool nulls[RESULT_COLUMNS] = {is_null, model->output_count > 1, model->class_count == 0, false};
     if (model->class_count)
         values[RESULT_LABEL] = PointerGetDatum(class_label(emitter->loaded, model_likeliest_class(model, outputs)));
-    tuplestore_putvalues(emitter->result->setResult, emitter->result->setDesc, values, nulls);
+    put_row(emitter->fcinfo, values, nulls);
 }
 
 PG_FUNCTION_INFO_V1(gbm_predict_batch);
@@ -30,8 +30,7 @@ Datum gbm_predict_batch(PG_FUNCTION_ARGS)
     if (PG_ARGISNULL(0))
         return (Datum)0;
     BatchRequest request = batch_request(fcinfo);
-    Emitter emitter = {(ReturnSetInfo *)fcinfo->resultinfo, request.loaded,
-                       new_float8_array(request.loaded->model->output_count)};
+    Emitter emitter = {fcinfo, request.loaded, new_float8_array(request.loaded->model->output_count)};
     batch_take_key(&request, fcinfo);
     request.outputs = (double *)ARR_DATA_PTR(emitter.outputs);
     request.take_row = emit_row;
