@@ -26,4 +26,10 @@ for my $device (devices($node))
 	is(engine_processes($node, 'gpu'), 1, 'one process holds the context') if $device eq 'cuda';
 }
 
+# Asking for a GPU that is not there must not cut off others who ask at the same time.
+my $listing = $node->basedir . '/devices.sql';
+PostgreSQL::Test::Utils::append_to_file($listing, 'SELECT count(*) FROM gbm_devices();');
+$node->command_like([ qw(pgbench -n -c 8 -t 20 -f), $listing, 'postgres' ],
+	qr{processed: 160/160}, '8 connections list the devices');
+
 done_testing();

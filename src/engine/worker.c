@@ -134,7 +134,7 @@ static void run_session(const Connection *connection)
     bool succeeded = job_try(&session.job, serve_session, &session);
     if (!succeeded)
         wire_send(session.socket, MESSAGE_REPORT, &session.job.failure, sizeof(Report), -1);
-    if (worker_gpu == NO_GPU || !session.device)
+    if (worker_gpu == NO_GPU)
         _exit(EXIT_SUCCESS);
     session_withdraw(&session);
     if (session.store.device && session.device->is_broken())
@@ -177,7 +177,9 @@ static void close_connection(Connection *connection)
     close(connection->socket);
     free(connection);
     pthread_mutex_lock(&lock);
-    connection_count--;
+    /* A worker without a device leaves only now, when every client that it welcomed has had its answer. */
+    if (--connection_count == 0 && !worker_device)
+        _exit(EXIT_SUCCESS);
     last_active = time(NULL);
     pthread_mutex_unlock(&lock);
 }

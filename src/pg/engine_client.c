@@ -15,8 +15,8 @@
 
 #include "pg/engine_launch.h"
 
-/* A connection can reach a process just as it leaves. */
-#define CONNECT_ATTEMPTS 5
+/* A connection can reach a process just as it leaves. Workers for an absent GPU leave all the time. */
+#define CONNECT_ATTEMPTS 40
 
 void wire_wait(int socket, bool for_writing)
 {
@@ -103,7 +103,7 @@ EngineLink *engine_connect(Hello hello)
         if (hello.request == REQUEST_STREAM)
             break;
         if (is_listening)
-            pg_usleep(1000L << 2 * attempt);
+            pg_usleep(1000L * (attempt + 1));
         else
             engine_launch();
     }
