@@ -92,6 +92,9 @@ endif
 $(BUILD)/derivatives: t/derivatives.c src/boost/objectives.c $(wildcard src/*/*.h src/*/*/*.h)
 	$(CC) $(filter-out -MMD -MP,$(ENGINE_FLAGS)) -o $@ $(filter %.c,$^) -lm
 
+$(BUILD)/vectors: t/vectors.c $(wildcard src/model/*)
+	$(CC) $(filter-out -MMD -MP,$(ENGINE_FLAGS)) -o $@ $<
+
 install: install-engine
 install-engine: $(BUILD)/pg_gbm_engine installdirs
 	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/pg_gbm_engine'

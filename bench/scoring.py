@@ -52,7 +52,7 @@ def single_row_seconds(booster: xgboost.Booster, x: np.ndarray) -> float:
 
 def lookups_per_second(select_list: str) -> float:
     script = f"\\set id random(0, {ONE_CORE_ROWS - 1})\nSELECT {select_list} FROM sample t WHERE id = :id;\n"
-    command = ["pgbench", "-n", "-M", "prepared", "-T", "2", "-f", "-"]
+    command = ["pgbench", "-n", "-M", "prepared", "-T", "1", "-f", "-"]
     output = subprocess.run(command, input=script, capture_output=True, text=True, check=True).stdout
     return float(output.partition("tps = ")[2].split()[0])
 
@@ -67,14 +67,35 @@ def time_one_core(booster: xgboost.Booster, x: np.ndarray) -> None:
         )
     singly = warm_seconds(average.format("sample"), *ONE_CORE, "SET gbm.enable_batching = off")
     report("one call", ONE_CORE_ROWS, singly, single_row_seconds(booster, x) * ONE_CORE_ROWS / SINGLE_CALLS)
-    share = lookups_per_second("gbm_predict('bench', t)") / lookups_per_second("x0")
+    share = np.median([lookups_per_second("gbm_predict('bench', t)") / lookups_per_second("x0") for _ in range(3)])
     print(f"  a primary-key lookup keeps {share:.0%} of its pgbench rate")
+
+
+def time_text_columns(data: Data, trees: int, depth: int) -> None:
+    """A third of the features become text with 24 levels, which XGBoost gets as category codes."""
+    x, kinds = data.x[:ONE_CORE_ROWS].copy(), ["c" if f % 3 == 0 else "q" for f in range(data.x.shape[1])]
+    x[:, ::3] = np.clip(np.floor(x[:, ::3] * 4), -12, 11) + 12
+    words = np.array([f"level {level:02}" for level in range(24)], "S")
+    columns = {f"x{f}": words[x[:, f].astype(int)] if kind == "c" else x[:, f] for f, kind in enumerate(kinds)}
+    database.load("words", {**columns, "y": data.y}, slice(0, ONE_CORE_ROWS))
+    settings = {"max_depth": depth, "learning_rate": 0.1}
+    database.train("words", "y", settings | {"n_estimators": trees}, "words")
+    fitted = xgboost.DMatrix(x, data.y[:ONE_CORE_ROWS], feature_types=kinds, enable_categorical=True)
+    booster = xgboost.train(settings | {"objective": "binary:logistic"}, fitted, trees)
+    booster.set_param({"nthread": 1})
+    ours = warm_seconds("SELECT avg(gbm_predict('words', t)) FROM words t", *ONE_CORE)
+    report("avg(gbm_predict), one core, text", ONE_CORE_ROWS, ours, timed(lambda: booster.inplace_predict(x)))
 
 
 def time_explaining(booster: xgboost.Booster, x: np.ndarray, device: str, rows: int) -> None:
     booster.set_param({"device": device, "nthread": 1 if device == "cpu" else database.CPUS})
     peer = timed(lambda: booster.predict(xgboost.DMatrix(x[:rows]), pred_contribs=True))
-    query = f"SELECT count(*) FROM gbm_explain_batch('bench', 'SELECT * FROM sample WHERE id < {rows}', 'id')"
+    database.psql(
+        "DROP TABLE IF EXISTS explained",
+        f"CREATE UNLOGGED TABLE explained AS SELECT * FROM train WHERE id < {rows}",
+        "VACUUM (FREEZE, ANALYZE) explained",
+    )
+    query = "SELECT count(*) FROM gbm_explain_batch('bench', 'explained', 'id')"
     ours = warm_seconds(query, *(ONE_CORE if device == "cpu" else ["SET gbm.device = cuda"]))
     report(f"gbm_explain_batch, {'one core' if device == 'cpu' else device}", rows, ours, peer)
 
@@ -93,11 +114,12 @@ def time_model(data: Data, rows: int, device: str, trees: int, depth: int) -> No
             rows,
             warm_seconds("SELECT avg(gbm_predict('bench', t)) FROM train t", *parallel),
         )
-    batch = "SELECT count(*) FROM gbm_predict_batch('bench', 'train', 'id')"
+    batch = "SELECT sum(key), avg(prediction) FROM gbm_predict_batch('bench', 'train', 'id')"
     report(f"gbm_predict_batch, {device}", rows, database.seconds(batch, f"SET gbm.device = {device}"))
     if device == "cuda":
-        time_explaining(booster, data.x, device, 1_000_000_000 // (trees << depth))
+        time_explaining(booster, data.x, device, min(rows, 4_000_000_000 // (trees << depth)))
     time_one_core(booster, data.x)
+    time_text_columns(data, trees, depth)
     time_explaining(booster, data.x, "cpu", 10_000_000 // (trees << depth))
 
 

@@ -64,15 +64,14 @@ static __global__ void walk_trees(Scorer scorer, uint32_t rows, const uint32_t *
 
 /* The rows of a warp take the same edges at the same time, so they share each load of an edge. */
 static __global__ void explain_trees(Scorer scorer, Explainer explainer, uint32_t rows, const uint32_t *codes,
-                                     uint32_t stride, int64_t *contributions)
+                                     uint32_t stride, int64_t *contributions, size_t spacing)
 {
     const uint32_t r = blockIdx.x * THREADS + threadIdx.x;
     for (uint32_t p = blockIdx.y; r < rows && p < explainer.pass_count; p += gridDim.y)
-        shap_pass(&scorer, &explainer, explainer.passes[p], codes + r, stride,
-                  contributions + (size_t)r * scorer.output_count * scorer.coder.feature_count);
+        shap_pass(&scorer, &explainer, explainer.passes[p], codes + r, stride, contributions + r, spacing);
 }
 
-/* Clears `per_row` results for each row, and calls work(blocks, rows, results) as each part's codes are ready. */
+/* Clears `per_row` results for each row, and calls work(blocks, rows, first row) as each part's codes are ready. */
 template <typename Work>
 static void for_coded_rows(const Coder &coder, const BlockHeader *block, Span rows, uint32_t *codes,
                            uint32_t code_rows, size_t per_row, int64_t *results, Work work)
@@ -87,7 +86,7 @@ static void for_coded_rows(const Coder &coder, const BlockHeader *block, Span ro
                span, codes, code_rows);
         if (coder.sparse_count)
             launch(code_entries, tiles, THREADS, 0, coder, block, span, codes, code_rows);
-        work(tiles, span.end - begin, results + (begin - rows.begin) * per_row);
+        work(tiles, span.end - begin, (size_t)(begin - rows.begin));
     }
 }
 
@@ -95,11 +94,11 @@ void cuda_score(const Scorer *scorer, const BlockHeader *block, Span rows, uint3
                 int64_t *sums)
 {
     for_coded_rows(scorer->coder, block, rows, codes, code_rows, scorer->output_count, sums,
-                   [&](unsigned tiles, uint32_t count, int64_t *own) {
+                   [&](unsigned tiles, uint32_t count, size_t first) {
                        launch(
                            walk_trees,
                            dim3(tiles, blocks_per_layer(divide_up(scorer->tree_count, TREES_IN_STEP), tiles, 16)),
-                           THREADS, 0, *scorer, count, codes, code_rows, own);
+                           THREADS, 0, *scorer, count, codes, code_rows, sums + first * scorer->output_count);
                    });
 }
 
@@ -108,8 +107,9 @@ void cuda_explain(const Scorer *scorer, const Explainer *explainer, const BlockH
 {
     size_t per_row = (size_t)scorer->output_count * scorer->coder.feature_count;
     for_coded_rows(scorer->coder, block, rows, codes, code_rows, per_row, contributions,
-                   [&](unsigned tiles, uint32_t count, int64_t *own) {
+                   [&](unsigned tiles, uint32_t count, size_t first) {
                        launch(explain_trees, dim3(tiles, blocks_per_layer(explainer->pass_count, tiles, 32)),
-                              THREADS, 0, *scorer, *explainer, count, codes, code_rows, own);
+                              THREADS, 0, *scorer, *explainer, count, codes, code_rows, contributions + first,
+                              rows.end - rows.begin);
                    });
 }

@@ -8,7 +8,10 @@ CREATE TABLE split_low PARTITION OF split_rows FOR VALUES FROM (0) TO (2000);
 CREATE TABLE split_high (w float8, c text, price numeric(5, 2), n int, b float8, a real, id int);
 ALTER TABLE split_rows ATTACH PARTITION split_high FOR VALUES FROM (2000) TO (9999);
 INSERT INTO split_rows TABLE rows_to_score;
-ANALYZE rows_to_score, split_rows;
+CREATE TABLE mixed_by_id AS SELECT id, a, b, n, price FROM mixed ORDER BY id;
+CREATE INDEX ON mixed_by_id (id);
+CREATE TABLE documents AS SELECT CASE WHEN id % 7 > 0 THEN to_jsonb(t) END AS document FROM rows_to_score t;
+ANALYZE rows_to_score, split_rows, mixed_by_id, documents;
 
 -- It works in a session's first query, and can be turned off.
 \connect
@@ -62,6 +65,16 @@ INSERT INTO queries VALUES
     ('no such model', $$SELECT gbm_predict('nothing', t) FROM rows_to_score t$$, true),
     ('no such model under CASE', $$SELECT CASE WHEN id < 0 THEN gbm_predict('nothing', t) END FROM rows_to_score t$$, true),
     ('failing filter past the limit', $$SELECT gbm_predict('batched', t) FROM rows_to_score t WHERE 1 / (id - 9) < 5 LIMIT 3$$, false),
+    ('index scan', $$SELECT gbm_predict('batched', t) FROM mixed_by_id t WHERE id BETWEEN 100 AND 400 ORDER BY id$$, true),
+    ('join', $$SELECT t.id, u.c, gbm_predict('batched', t) FROM rows_to_score t JOIN rows_to_score u ON u.id = t.n ORDER BY 1$$, true),
+    ('row of a join', $$SELECT sum(gbm_predict('batched', s)::numeric) FROM (SELECT t.a, t.b, u.n, u.price FROM rows_to_score t JOIN rows_to_score u ON u.id = t.n) s$$, true),
+    ('outer join', $$SELECT t.id, gbm_predict('batched', u) FROM rows_to_score t LEFT JOIN rows_to_score u ON u.id = t.n AND u.a > 0 ORDER BY 1$$, true),
+    ('failing join past the limit', $$SELECT gbm_predict('batched', t) FROM rows_to_score t JOIN rows_to_score u ON u.id = t.n AND 1 / (t.id - 9 + u.id * 0) < 5 LIMIT 3$$, false),
+    ('JSON column', $$SELECT max(gbm_predict('batched', document)), count(gbm_predict('batched', document)) FROM documents$$, true),
+    ('bad JSON', $$SELECT gbm_predict('batched rate', document) FROM documents$$, true),
+    ('batch function', $$SELECT key, prediction + 1 AS more, label, outputs FROM gbm_predict_batch('batched', 'rows_to_score', 'id') WHERE key > 7 ORDER BY 1$$, true),
+    ('batch function rescanned', $$SELECT n, (SELECT count(*) || min(key) FROM gbm_explain_batch(m, 'rows_to_score', 'c', NULL::text) WHERE base > n)
+                                   FROM unnest('{batched, batched classes, NULL}'::text[]) m, generate_series(-1, 1) n ORDER BY 1, 2$$, true),
     ('locked', $$SELECT gbm_predict('batched', t) FROM rows_to_score t FOR UPDATE$$, false);
 SELECT name, is_batched(query), outcome(query, 'on') = outcome(query, 'off') AS same, nullif(regexp_replace(outcome(query, 'on'), '^[0-9a-f]{32}$', ''), '') AS error
 FROM queries;

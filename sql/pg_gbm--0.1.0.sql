@@ -175,7 +175,8 @@ BEGIN
                  'key anyelement, prediction double precision, label text, outputs double precision[]')
             ) f (name, more, result)
         LOOP
-            EXECUTE pg_catalog.format('CREATE FUNCTION %s(model %s, source text%s) RETURNS TABLE (%s) AS %L LANGUAGE c',
+            EXECUTE pg_catalog.format('CREATE FUNCTION %s(model %s, source text%s) RETURNS TABLE (%s) AS %L LANGUAGE c '
+                'SUPPORT @extschema@.gbm_support',
                 signature.name, model.column1, signature.more, signature.result, 'MODULE_PATHNAME');
         END LOOP;
     END LOOP;

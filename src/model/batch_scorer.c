@@ -11,17 +11,31 @@ static uint32_t node_count(const Scorer *scorer, uint32_t t)
     return (t + 1 < scorer->tree_count ? scorer->trees[t + 1].root : scorer->node_count) - scorer->trees[t].root;
 }
 
+static bool suits_sweep(const Scorer *scorer, const ScoreNode *node)
+{
+    const FeatureCoder *feature = &scorer->coder.features[node->feature];
+    return feature->is_categorical ? feature->key_count < SWEEP_SET_CODES
+                                   : feature->key_count <= 254 && node->test < TEST_BITSET;
+}
+
 static bool is_worth_sweeping(const Scorer *scorer, uint32_t t)
 {
     const ScoreTree *tree = &scorer->trees[t];
     uint32_t count = node_count(scorer, t);
-    if (tree->has_sets || count >= 2 * SWEEP_LEAVES || count / 2 > tree->depth * SPLITS_PER_STEP ||
+    if (count >= 2 * SWEEP_LEAVES || count / 2 > tree->depth * SPLITS_PER_STEP ||
         scorer->coder.feature_count > MOST_SWEPT_FEATURES)
         return false;
     for (uint32_t at = tree->root; at < tree->root + count; at++)
-        if (!score_node_is_leaf(scorer, at) && scorer->coder.features[scorer->nodes[at].feature].key_count > 254)
+        if (!score_node_is_leaf(scorer, at) && !suits_sweep(scorer, &scorer->nodes[at]))
             return false;
     return true;
+}
+
+static void spell_set(const Scorer *scorer, uint32_t at, uint8_t *set)
+{
+    const ScoreNode *node = &scorer->nodes[at];
+    for (uint32_t code = 0; code <= scorer->coder.features[node->feature].key_count; code++)
+        set[code / 8] |= (scorer_step(scorer, at, &code, 0) - node->left) << code % 8;
 }
 
 static SweepTree plan_sweep(const Scorer *scorer, uint32_t t)
@@ -35,20 +49,24 @@ static SweepTree plan_sweep(const Scorer *scorer, uint32_t t)
                               : leaves_below[nodes[n].left - root] + leaves_below[nodes[n].left - root + 1];
 
     SweepSplit *splits = GBM_NEW(SweepSplit, count / 2);
+    ByteBuffer sets = {0};
     int64_t *leaves = GBM_NEW(int64_t, count / 2 + 1);
     for (uint32_t n = 0; n < count; n++) {
         if (score_node_is_leaf(scorer, root + n)) {
             leaves[first_leaf[n]] = scorer->leaves[root + n];
             continue;
         }
-        uint32_t left = nodes[n].left - root, missing_goes_right = nodes[n].test;
+        const FeatureCoder *feature = &scorer->coder.features[nodes[n].feature];
+        uint32_t left = nodes[n].left - root, missing_goes_right = feature->is_categorical ? 0 : nodes[n].test;
         first_leaf[left] = first_leaf[n];
         first_leaf[left + 1] = first_leaf[n] + leaves_below[left];
         splits[split_count++] = (SweepSplit){(2 * nodes[n].feature + missing_goes_right) * SWEEP_ROWS,
                                              sweep_byte(nodes[n].rule - missing_goes_right), (int8_t)first_leaf[n],
-                                             (int8_t)first_leaf[left + 1]};
+                                             (int8_t)first_leaf[left + 1], feature->is_categorical};
+        if (feature->is_categorical)
+            spell_set(scorer, root + n, memset(buffer_extend(&sets, SWEEP_SET_CODES / 8), 0, SWEEP_SET_CODES / 8));
     }
-    return (SweepTree){split_count, scorer->trees[t].output, splits, leaves};
+    return (SweepTree){split_count, scorer->trees[t].output, splits, (void *)sets.data, leaves};
 }
 
 BatchScorer *batch_scorer_create(const Scorer *scorer)
@@ -70,13 +88,16 @@ BatchScorer *batch_scorer_create(const Scorer *scorer)
 }
 
 /* Taking 1 from every code leaves their order, but for missing, which wraps to the top. */
-GBM_VECTORIZED static void narrow_codes(const uint32_t *restrict codes, size_t features, int8_t *restrict bytes)
+GBM_VECTORIZED static void narrow_codes(const Coder *coder, const uint32_t *restrict codes, int8_t *restrict bytes)
 {
-    for (size_t f = 0; f < features; f++)
+    for (size_t f = 0; f < coder->feature_count; f++, codes += CODER_BATCH, bytes += 2 * SWEEP_ROWS) {
+        const bool is_categorical = coder->features[f].is_categorical;
+#pragma GCC unroll 1
         for (size_t i = 0; i < CODER_BATCH; i++) {
-            bytes[2 * f * SWEEP_ROWS + i] = sweep_byte(codes[f * CODER_BATCH + i]);
-            bytes[(2 * f + 1) * SWEEP_ROWS + i] = sweep_byte(codes[f * CODER_BATCH + i] - 1);
+            bytes[i] = is_categorical ? (int8_t)(codes[i] / 8) : sweep_byte(codes[i]);
+            bytes[SWEEP_ROWS + i] = is_categorical ? (int8_t)(1U << codes[i] % 8) : sweep_byte(codes[i] - 1);
         }
+    }
 }
 
 void batch_scorer_sum(const BatchScorer *batch, const BlockHeader *block, Span rows, int64_t *sums)
@@ -96,7 +117,7 @@ void batch_scorer_sum(const BatchScorer *batch, const BlockHeader *block, Span r
         scorer_code_rows(&scorer->coder, block, (Span){begin, GBM_MIN(begin + CODER_BATCH, rows.end)},
                          batch->codes + part * per_part);
         if (batch->swept.size)
-            narrow_codes(batch->codes + part * per_part, features, batch->bytes + part * CODER_BATCH);
+            narrow_codes(&scorer->coder, batch->codes + part * per_part, batch->bytes + part * CODER_BATCH);
     }
 
     memset(batch->sums, 0, outputs * SWEEP_ROWS * sizeof *sums);

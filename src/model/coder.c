@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "model/ruler.h"
+
 typedef struct Labelled {
     Key key;
     uint32_t label;
@@ -40,6 +42,7 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
     FeatureCoder *coders = GBM_NEW(FeatureCoder, feature_count);
     Key *keys = GBM_NEW(Key, key_count), *sparse_ids = GBM_NEW(Key, feature_count);
     uint32_t *key_codes = GBM_NEW(uint32_t, key_count), *sparse_features = GBM_NEW(uint32_t, feature_count);
+    const Ruler **rulers = GBM_NEW(const Ruler *, feature_count);
     uint32_t first = 0, sparse_count = 0;
     for (uint32_t f = 0; f < feature_count; f++) {
         const Feature *feature = &features[f];
@@ -63,28 +66,48 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
             sparse_ids[sparse_count] = feature->sparse_id;
             sparse_features[sparse_count++] = f;
         }
+#ifdef __x86_64__
+        rulers[f] = column_is_sparse(column) ? NULL : ruler_create(keys + first, feature->key_count);
+#endif
         first += feature->key_count;
     }
     sort_by_key(sparse_ids, sparse_features, sparse_count);
-    return (Coder){feature_count, first, sparse_count, coders, keys, key_codes, sparse_ids, sparse_features};
+    return (Coder){feature_count, first,      sparse_count,    coders, keys,
+                   key_codes,     sparse_ids, sparse_features, rulers};
 }
 
 /* The searches run in step: alone, each would wait on its own chain of loads. */
-void coder_code_batch(const Coder *coder, const FeatureCoder *feature, const BlockHeader *block, Span rows,
-                      uint32_t codes[CODER_BATCH])
+static void rank_keys(const Coder *coder, const FeatureCoder *feature, const Key *wanted, uint32_t *ranks)
 {
     const Key *keys = coder->keys + feature->first_key;
-    Key wanted[CODER_BATCH] = {0};
-    uint32_t ranks[CODER_BATCH] = {0};
-    RawRow row = block_row(block, rows.begin);
-    for (uint32_t i = 0; i < rows.end - rows.begin; i++, row.words += block->stride)
-        wanted[i] = row_key(&row, feature->column, feature->element, feature->words);
+#ifdef __x86_64__
+    const Ruler *ruler = coder->rulers[feature - coder->features];
+    if (ruler) {
+        ruler_rank(ruler, keys, wanted, ranks, CODER_BATCH);
+        return;
+    }
+#endif
+    memset(ranks, 0, CODER_BATCH * sizeof *ranks);
     for (uint32_t left = feature->key_count; left > 1; left -= left / 2)
 #pragma GCC unroll 16
         for (uint32_t i = 0; i < CODER_BATCH; i++)
             ranks[i] += (left / 2) & -(uint32_t)(keys[ranks[i] + left / 2] <= wanted[i]);
-    for (uint32_t i = 0; i < CODER_BATCH; i++) {
-        uint32_t rank = feature->key_count ? ranks[i] + (keys[ranks[i]] <= wanted[i]) : 0;
-        codes[i] = coder_code_at_rank(coder, feature, wanted[i], rank);
-    }
+    for (uint32_t i = 0; feature->key_count && i < CODER_BATCH; i++)
+        ranks[i] += keys[ranks[i]] <= wanted[i];
+}
+
+GBM_VECTORIZED void coder_code_batch(const Coder *coder, const FeatureCoder *feature, const BlockHeader *block,
+                                     Span rows, uint32_t codes[CODER_BATCH])
+{
+    const FeatureCoder own = *feature;
+    const Slot slot = block_slots(block)[own.column];
+    const uint32_t *words = block_row(block, rows.begin).words + slot.word + (size_t)own.element * own.words;
+    const uint32_t count = own.element < slot.length ? rows.end - rows.begin : 0;
+    Key wanted[CODER_BATCH] = {0};
+    uint32_t ranks[CODER_BATCH];
+    for (uint32_t i = 0; i < count; i++, words += block->stride)
+        wanted[i] = load_key(words, own.words);
+    rank_keys(coder, feature, wanted, ranks);
+    for (uint32_t i = 0; i < CODER_BATCH; i++)
+        codes[i] = coder_code_at_rank(coder, &own, wanted[i], ranks[i]);
 }

@@ -19,6 +19,7 @@ typedef struct Coder {
     const uint32_t *key_codes; /* the code of each category's key */
     const Key *sparse_ids;     /* ascending */
     const uint32_t *sparse_features;
+    const struct Ruler *const *rulers; /* by feature, or NULL; only on the host */
 } Coder;
 
 /* The code of a key that has `rank` of the feature's keys at or below it. An unseen category is missing. */

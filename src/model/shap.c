@@ -157,14 +157,12 @@ double *shap_bases(const Model *model, const Scorer *scorer)
 }
 
 GBM_VECTORIZED void shap_rows(const Scorer *scorer, const Explainer *explainer, const uint32_t *codes,
-                              size_t stride, size_t rows, int64_t *contributions)
+                              size_t stride, size_t rows, int64_t *contributions, size_t spacing)
 {
     const Scorer own_scorer = *scorer;
     const Explainer own_explainer = *explainer;
-    size_t per_row = (size_t)scorer->output_count * scorer->coder.feature_count;
-    memset(contributions, 0, rows * per_row * sizeof *contributions);
     for (uint32_t p = 0; p < explainer->pass_count; p++)
         for (size_t r = 0; r < rows; r++)
-            shap_pass(&own_scorer, &own_explainer, explainer->passes[p], codes + r, stride,
-                      contributions + r * per_row);
+            shap_pass(&own_scorer, &own_explainer, explainer->passes[p], codes + r, stride, contributions + r,
+                      spacing);
 }

@@ -39,9 +39,12 @@ typedef struct Explainer {
 /* Contributions are integers too, in so many of the leaves' units, since a part may exceed the whole. */
 #define SHAP_UNITS 16
 
-/* Adds one pass to a row's contributions, which go by output and then by the scorer's feature. */
+/*
+ * Adds one pass to a row's contributions. They go by output and then by the scorer's feature, `spacing` apart, so
+ * that the rows of a warp add to neighbouring words.
+ */
 GBM_INLINE void shap_pass(const Scorer *scorer, const Explainer *explainer, ShapPass pass, const uint32_t *codes,
-                          size_t stride, int64_t *contributions)
+                          size_t stride, int64_t *contributions, size_t spacing)
 {
     double products[MAX_TREE_DEPTH + 1][SHAP_POINTS], left_sums[MAX_TREE_DEPTH + 1][SHAP_POINTS];
     uint32_t path[MAX_TREE_DEPTH + 1];
@@ -49,7 +52,7 @@ GBM_INLINE void shap_pass(const Scorer *scorer, const Explainer *explainer, Shap
     states[0] = EDGE_FOLLOWED;
     for (int p = 0; p < SHAP_POINTS; p++)
         products[0][p] = 1.0 / SHAP_UNITS;
-    contributions += (size_t)pass.output * scorer->coder.feature_count;
+    contributions += (size_t)pass.output * scorer->coder.feature_count * spacing;
 
     for (uint32_t e = pass.edges.begin; e < pass.edges.end; e++) {
         const ShapEdge *edge = &explainer->edges[e];
@@ -72,9 +75,9 @@ GBM_INLINE void shap_pass(const Scorer *scorer, const Explainer *explainer, Shap
                                       (sums[1] * weights[1] + sums[3] * weights[3]));
 #ifdef __CUDA_ARCH__
             if (share)
-                atomicAdd((unsigned long long *)contributions + edge->feature, (unsigned long long)share);
+                atomicAdd((unsigned long long *)contributions + edge->feature * spacing, (unsigned long long)share);
 #else
-            contributions[edge->feature] += share;
+            contributions[edge->feature * spacing] += share;
 #endif
             if (!edge->is_right)
                 break;
@@ -91,6 +94,6 @@ Explainer explainer_build(const Model *model, const Scorer *scorer);
 /* Each output's margin when no feature is known. */
 double *shap_bases(const Model *model, const Scorer *scorer);
 
-/* On the CPU, for rows whose codes lie [feature][row] with this stride. */
+/* On the CPU, for rows whose codes lie [feature][row] with this stride. It adds to the contributions. */
 void shap_rows(const Scorer *scorer, const Explainer *explainer, const uint32_t *codes, size_t stride, size_t rows,
-               int64_t *contributions);
+               int64_t *contributions, size_t spacing);

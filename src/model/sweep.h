@@ -1,5 +1,5 @@
 /*
- * Small trees with ordered splits on features of few cuts are not walked but swept: every split is tested for a
+ * Small trees on features of few cuts or categories are not walked but swept: every split is tested for a
  * whole vector of rows, a byte each. That does far more comparisons than a walk, but needs no gather and no branch.
  */
 #pragma once
@@ -9,19 +9,26 @@
 #define SWEEP_ROWS 256
 #define SWEEP_LEAVES 256
 
+/* One shuffle looks up a byte in 16, which hold a set's bits for so many codes. */
+#define SWEEP_SET_CODES 128
+
 /*
  * Leaves are numbered from left to right, and a row's place is the first leaf below the node that it has reached.
- * Taken parents first, a split moves the rows at `from` whose byte is above the threshold on to `to`.
+ * Taken parents first, a split moves the rows at `from` that go right on to `to`.
+ *
+ * A feature has two runs of bytes. With cuts, missing is lowest in one and highest in the other. With categories,
+ * one says which byte of a set has the row's bit, and the other is that bit.
  */
 typedef struct SweepSplit {
-    uint32_t
-        offset; /* of its feature's bytes. A feature has two runs: missing is lowest in one, highest in the other */
+    uint32_t offset; /* of the bytes to test */
     int8_t threshold, from, to;
+    uint8_t has_set;
 } SweepSplit;
 
 typedef struct SweepTree {
     uint32_t split_count, output;
     const SweepSplit *splits;
+    const uint8_t (*sets)[SWEEP_SET_CODES / 8]; /* in the order of their splits */
     const int64_t *leaves;
 } SweepTree;
 

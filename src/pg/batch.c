@@ -1,8 +1,5 @@
 #include "pg/batch.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/execnodes.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
@@ -15,7 +12,8 @@ typedef struct BatchScoring {
     ScoringPlan plan;
     int *selected;
     int processes;
-    bool is_key_by_value;
+    void (*take_message)(void *argument, const bytea *message);
+    void *argument;
 } BatchScoring;
 
 static ByteBuffer start_job(void *argument, double estimated_rows)
@@ -34,83 +32,73 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
     return plan;
 }
 
-static void take_message(void *argument, const char *message)
+static void pass_message(void *argument, const bytea *message)
 {
     const BatchScoring *scoring = argument;
-    const BatchRequest *request = &scoring->request;
-    uint32 rows;
-    memcpy(&rows, message, sizeof rows);
-    size_t row_bytes = values_per_row(request->loaded->model, request->explains) * sizeof(double);
-    const char *next = message + sizeof rows;
-    char *keys = (char *)next + rows * row_bytes;
-    for (uint32 r = 0; r < rows; r++, next += row_bytes) {
-        bool is_null;
-        Datum key = datumRestore(&keys, &is_null);
-        memcpy(request->outputs, next, row_bytes);
-        request->take_row(request->argument, key, is_null);
-        if (!scoring->is_key_by_value && !is_null)
-            pfree(DatumGetPointer(key));
-    }
+    scoring->take_message(scoring->argument, message);
 }
 
 BatchRequest batch_request(FunctionCallInfo fcinfo)
 {
     BatchRequest request = {.sealed = pg_detoast_datum(model_argument(fcinfo))};
     request.loaded = model_load(request.sealed);
-    request.outputs = request.loaded->outputs;
     request.source = source_describe(required_text_argument(fcinfo, 1, "source"));
     return request;
 }
 
-/* A key is passed on as it is, so its Datum must already be one of the type to return. */
-static void check_key_type(const char *name, Oid column_type, Oid key_type)
-{
-    Oid base = getBaseType(column_type);
-    bool is_widened =
-        (base == INT2OID && key_type == INT4OID) || ((base == INT2OID || base == INT4OID) && key_type == INT8OID);
-    if (!is_widened && column_type != key_type && base != key_type && !(base == VARCHAROID && key_type == TEXTOID))
-        ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-                errmsg("key column \"%s\" has type %s, not %s", name, format_type_be(column_type),
-                       format_type_be(key_type)),
-                errhint("Pass NULL::%s as the fourth argument.", format_type_be(column_type)));
-}
-
-void batch_take_key(BatchRequest *request, FunctionCallInfo fcinfo)
-{
-    const char *name = required_text_argument(fcinfo, 2, "key_column");
-    request->key = require_column(request->source.columns, name, "the key");
-    request->key_type = TupleDescAttr(((ReturnSetInfo *)fcinfo->resultinfo)->setDesc, 0)->atttypid;
-    check_key_type(name, TupleDescAttr(request->source.columns, request->key)->atttypid, request->key_type);
-}
-
 static void score_source(void *argument)
 {
-    const BatchRequest *request = argument;
+    BatchScoring *scoring = argument;
+    const BatchRequest *request = &scoring->request;
     const Model *model = request->loaded->model;
-    BatchScoring scoring = {
-        *request,
-        {.columns = (int)model->column_count, .key_type = request->key_type, .explains = request->explains},
-        match_columns(model, request->source.columns)};
-    scoring.is_key_by_value = get_typbyval(request->key_type);
+    int *selected = scoring->selected = match_columns(model, request->source.columns);
+    scoring->plan = (ScoringPlan){
+        .columns = (int)model->column_count, .key_type = request->key_type, .explains = request->explains};
     SourceScan scan = {.source = &request->source,
                        .columns = list_make1_int(request->key),
                        .sink = SINK_SCORING,
                        .make_plan = start_job,
-                       .receive = take_message,
-                       .argument = &scoring};
-    encoder_create(model, request->source.columns, scoring.selected,
-                   NULL); /* checks the types before any work starts */
+                       .receive = pass_message,
+                       .argument = scoring};
+    /* This checks the types before any work starts. */
+    encoder_create(model, request->source.columns, selected, NULL);
     for (uint32 c = 0; c < model->column_count; c++)
-        if (scoring.selected[c] != NOT_READ) {
-            scan.columns = lappend_int(scan.columns, scoring.selected[c]);
-            scoring.selected[c] = list_length(scan.columns) - 1;
+        if (selected[c] != NOT_READ) {
+            scan.columns = lappend_int(scan.columns, selected[c]);
+            selected[c] = list_length(scan.columns) - 1;
         }
-    scan.most_processes = scoring.processes = scan_process_limit(gbm_thread_limit());
+    scan.most_processes = scoring->processes = scan_process_limit(gbm_thread_limit());
     scan.row_cost = row_cost(request->loaded, request->explains);
     scan_run(&scan);
 }
 
-void batch_run(const BatchRequest *request)
+void batch_run(const BatchRequest *request, void (*take_message)(void *argument, const bytea *message),
+               void *argument)
 {
-    in_job_memory(score_source, (void *)request);
+    in_job_memory(score_source, &(BatchScoring){*request, .take_message = take_message, .argument = argument});
+}
+
+void batch_cursor_open(BatchCursor *cursor, const BatchRequest *request, const bytea *message)
+{
+    memcpy(&cursor->rows_left, VARDATA_ANY(message), sizeof cursor->rows_left);
+    cursor->row_bytes = values_per_row(request->loaded->model, request->explains) * sizeof(double);
+    cursor->next_values = VARDATA_ANY(message) + sizeof cursor->rows_left;
+    cursor->next_key = (char *)cursor->next_values + cursor->rows_left * cursor->row_bytes;
+    cursor->context = request->loaded->context;
+    cursor->is_key_by_value = get_typbyval(request->key_type);
+}
+
+bool batch_cursor_next(BatchCursor *cursor)
+{
+    if (cursor->rows_left == 0)
+        return false;
+    if (!cursor->is_key_by_value && cursor->key.value)
+        pfree(DatumGetPointer(cursor->key.value));
+    MemoryContext caller = MemoryContextSwitchTo(cursor->context);
+    cursor->key.value = datumRestore(&cursor->next_key, &cursor->key.isnull);
+    MemoryContextSwitchTo(caller);
+    cursor->values = cursor->next_values;
+    cursor->next_values += cursor->row_bytes;
+    cursor->rows_left--;
+    return true;
 }

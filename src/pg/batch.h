@@ -1,4 +1,4 @@
-/* Scores a source in batches, and hands each row's key and outputs to the leader. */
+/* Scores a source in batches, and hands the leader messages with the rows' keys and outputs. */
 #pragma once
 
 #include "pg/model_cache.h"
@@ -8,17 +8,30 @@ typedef struct BatchRequest {
     const bytea *sealed;
     LoadedModel *loaded;
     Source source;
-    bool explains;   /* gives contributions instead of outputs */
-    int key;         /* its position in the source */
-    Oid key_type;    /* of which the key's Datum is one already */
-    double *outputs; /* each row's are put here before `take_row` is called */
-    void (*take_row)(void *argument, Datum key, bool is_null);
-    void *argument;
+    bool explains; /* gives contributions instead of outputs */
+    int key;       /* its position in the source */
+    Oid key_type;  /* of which the key's Datum is one already */
 } BatchRequest;
 
 /* From a call's first two arguments. */
 BatchRequest batch_request(FunctionCallInfo fcinfo);
 
-/* Takes the key from the third argument, and its type from the first column of the result. */
-void batch_take_key(BatchRequest *request, FunctionCallInfo fcinfo);
-void batch_run(const BatchRequest *request);
+void batch_run(const BatchRequest *request, void (*take_message)(void *argument, const bytea *message),
+               void *argument);
+
+/* Steps through one message's rows. */
+typedef struct BatchCursor {
+    uint32 rows_left;
+    const char *values; /* the row's doubles, which may be unaligned */
+    NullableDatum key;
+
+    size_t row_bytes;
+    const char *next_values;
+    char *next_key;
+    MemoryContext context;
+    bool is_key_by_value;
+} BatchCursor;
+
+/* The cursor starts out zeroed. */
+void batch_cursor_open(BatchCursor *cursor, const BatchRequest *request, const bytea *message);
+bool batch_cursor_next(BatchCursor *cursor);

@@ -4,52 +4,20 @@
  */
 #include "pg/batching.h"
 
-#include "access/transam.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "tcop/pquery.h"
-#include "utils/lsyscache.h"
+
+#include "pg/calls.h"
 
 /* Reading ahead is not worth setting up for fewer rows. */
 #define LEAST_BATCHED_ROWS 32
 
-PGDLLEXPORT Datum gbm_model(PG_FUNCTION_ARGS), gbm_predict(PG_FUNCTION_ARGS), gbm_classify(PG_FUNCTION_ARGS),
-    gbm_probabilities(PG_FUNCTION_ARGS), gbm_outputs(PG_FUNCTION_ARGS), gbm_explain(PG_FUNCTION_ARGS);
-
-static const struct {
-    const char *name;
-    PGFunction function;
-} FUNCTIONS[] = {[ANSWER_PREDICTION] = {"gbm_predict", gbm_predict},
-                 [ANSWER_CLASS] = {"gbm_classify", gbm_classify},
-                 [ANSWER_PROBABILITIES] = {"gbm_probabilities", gbm_probabilities},
-                 [ANSWER_OUTPUTS] = {"gbm_outputs", gbm_outputs},
-                 {"gbm_model", gbm_model},
-                 {"gbm_explain", gbm_explain}};
-
 static ExecutorStart_hook_type next_start_hook;
-
-/* Its place in FUNCTIONS, or -1. */
-static int function_of(const Node *node)
-{
-    Oid oid = node && IsA(node, FuncExpr) ? ((const FuncExpr *)node)->funcid : InvalidOid;
-    const char *name = oid >= FirstNormalObjectId ? get_func_name(oid) : NULL;
-    for (int i = 0; name && i < lengthof(FUNCTIONS); i++)
-        if (strcmp(name, FUNCTIONS[i].name) == 0) {
-            FmgrInfo function;
-            fmgr_info(oid, &function);
-            return function.fn_addr == FUNCTIONS[i].function ? i : -1;
-        }
-    return -1;
-}
-
-bool calls_function(const Node *node, const char *name)
-{
-    int function = function_of(node);
-    return function >= 0 && strcmp(FUNCTIONS[function].name, name) == 0;
-}
 
 static bool is_fixed(const Node *node)
 {
@@ -65,8 +33,8 @@ static int answer_of(const Node *node)
         return -1;
     List *arguments = ((const FuncExpr *)node)->args;
     const Node *model = linitial(arguments), *raw = llast(arguments);
-    List *lookup = calls_function(model, "gbm_model") ? ((const FuncExpr *)model)->args
-                                                      : list_make2((void *)model, (void *)model);
+    List *lookup = function_of(model) == CALLS_MODEL ? ((const FuncExpr *)model)->args
+                                                     : list_make2((void *)model, (void *)model);
     if (!is_fixed(linitial(lookup)) || !is_fixed(lsecond(lookup)) ||
         (function == ANSWER_OUTPUTS && !IsA(raw, Const)))
         return -1;
@@ -79,7 +47,7 @@ const Node *scanned_input(const FuncExpr *call)
     while (IsA(input, ConvertRowtypeExpr)) /* a partition's columns have its parent's names */
         input = (Node *)((const ConvertRowtypeExpr *)input)->arg;
     if (IsA(input, Var))
-        return ((const Var *)input)->varattno == 0 ? input : NULL;
+        return ((const Var *)input)->varattno >= 0 ? input : NULL;
     if (!IsA(input, RowExpr) || !((const RowExpr *)input)->colnames)
         return NULL;
     ListCell *cell;
@@ -104,6 +72,7 @@ typedef struct Rewriter {
     int last_node_id;
     CustomScan *batch;
     Plan *below;
+    List *marked;
 } Rewriter;
 
 static Node *replace_calls(Node *node, Rewriter *rewriter)
@@ -143,47 +112,118 @@ static int conditions_below(const Plan *scan)
     return count;
 }
 
+static bool is_table_scan(const Plan *plan)
+{
+    return IsA(plan, SeqScan) || IsA(plan, BitmapHeapScan) || IsA(plan, IndexScan);
+}
+
+static bool is_join(const Plan *plan)
+{
+    return IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin);
+}
+
+static bool is_harmless(List *expressions)
+{
+    return !contain_leaked_vars((Node *)expressions) && !contain_volatile_functions((Node *)expressions) &&
+           !contain_subplans((Node *)expressions);
+}
+
+static bool yields_harmlessly(const Plan *plan);
+
+static bool joins_harmlessly(const Plan *plan)
+{
+    List *keys = IsA(plan, HashJoin)    ? ((const HashJoin *)plan)->hashclauses
+                 : IsA(plan, MergeJoin) ? ((const MergeJoin *)plan)->mergeclauses
+                                        : NIL;
+    return is_harmless(list_make3(plan->qual, ((const Join *)plan)->joinqual, keys)) &&
+           yields_harmlessly(plan->lefttree) && yields_harmlessly(plan->righttree);
+}
+
+/* Whether more rows can be asked of a join's input with no risk of an error or a side effect. */
+static bool yields_harmlessly(const Plan *plan)
+{
+    if (IsA(plan, Hash) || IsA(plan, Sort)) /* they have read everything by their first row */
+        return true;
+    ListCell *cell;
+    foreach (cell, plan->targetlist)
+        if (!is_harmless(list_make1(lfirst_node(TargetEntry, cell)->expr)))
+            return false;
+    if (is_join(plan))
+        return joins_harmlessly(plan);
+    if (IsA(plan, Material) || IsA(plan, Memoize))
+        return yields_harmlessly(plan->lefttree);
+    List *keys = IsA(plan, IndexScan) ? ((const IndexScan *)plan)->indexqualorig : NIL;
+    return (IsA(plan, SeqScan) || IsA(plan, IndexScan)) && is_harmless(list_make2(plan->qual, keys));
+}
+
 /* Conditions run early on the rows read ahead. Unless every row is read anyway, they must be unable to fail. */
 static bool may_read_ahead(const Plan *plan, bool is_read_whole)
 {
-    if (!IsA(plan, SeqScan) && !IsA(plan, BitmapHeapScan))
+    if (plan->plan_rows < LEAST_BATCHED_ROWS || !(is_table_scan(plan) || is_join(plan)) ||
+        contain_subplans((Node *)plan->qual) || contain_subplans((Node *)plan->targetlist))
         return false;
+    if (is_join(plan))
+        return joins_harmlessly(plan);
     Node *early = (Node *)list_truncate(list_copy(plan->qual), conditions_below(plan));
-    return plan->plan_rows >= LEAST_BATCHED_ROWS && !contain_subplans((Node *)plan->qual) &&
-           !contain_subplans((Node *)plan->targetlist) && !contain_volatile_functions(early) &&
-           (is_read_whole || !contain_leaked_vars(early));
+    return !contain_volatile_functions(early) && (is_read_whole || !contain_leaked_vars(early));
 }
 
-static Plan *wrap_scan(Plan *plan, Rewriter *rewriter)
+/* Makes a join return each column that its target list reads, and has the list read them from there. */
+static Node *pass_columns(Node *node, Rewriter *rewriter)
 {
-    int early = conditions_below(plan);
+    if (!node || !IsA(node, Var))
+        return expression_tree_mutator(node, pass_columns, rewriter);
+    List **columns = &rewriter->below->targetlist;
+    TargetEntry *column = tlist_member((Expr *)node, *columns);
+    if (!column) {
+        column = makeTargetEntry((Expr *)node, (AttrNumber)(list_length(*columns) + 1), NULL, false);
+        *columns = lappend(*columns, column);
+        rewriter->batch->custom_scan_tlist =
+            lappend(rewriter->batch->custom_scan_tlist,
+                    makeTargetEntry((Expr *)makeVarFromTargetEntry(OUTER_VAR, column), column->resno, NULL, false));
+    }
+    return (Node *)makeVarFromTargetEntry(INDEX_VAR, column);
+}
+
+static Plan *wrap(Plan *plan, Rewriter *rewriter)
+{
     CustomScan *batch = rewriter->batch = makeNode(CustomScan);
     Plan *own = &batch->scan.plan;
     *own = *plan;
     own->type = T_CustomScan;
     own->plan_node_id = ++rewriter->last_node_id;
     own->parallel_aware = false;
-    own->lefttree = NULL;
-    own->targetlist = (List *)replace_calls((Node *)plan->targetlist, rewriter);
-    own->qual = (List *)replace_calls((Node *)list_copy_tail(plan->qual, early), rewriter);
-    batch->scan.scanrelid = ((Scan *)plan)->scanrelid;
-    batch->custom_relids = bms_make_singleton((int)batch->scan.scanrelid);
-    batch->custom_plans = list_make1(plan);
+    own->lefttree = rewriter->below = plan;
+    own->righttree = NULL;
     batch->methods = &BATCH_METHODS;
-    /* The node takes the rows from the scan's own slot, so the scan has nothing to project. */
-    plan->targetlist = NIL;
-    plan->qual = list_truncate(plan->qual, early);
-    plan->initPlan = NIL;
+    plan->targetlist = plan->initPlan = NIL;
+    if (is_join(plan)) {
+        own->targetlist = (List *)pass_columns((Node *)own->targetlist, rewriter);
+        own->qual = NIL;
+    } else {
+        int early = conditions_below(plan);
+        own->qual = (List *)replace_calls((Node *)list_copy_tail(plan->qual, early), rewriter);
+        plan->qual = list_truncate(plan->qual, early);
+        batch->scan.scanrelid = ((Scan *)plan)->scanrelid;
+        batch->custom_relids = bms_make_singleton((int)batch->scan.scanrelid);
+    }
+    own->targetlist = (List *)replace_calls((Node *)own->targetlist, rewriter);
     return own;
+}
+
+static Node *spell_out_columns(Node *node, Plan *plan)
+{
+    if (node && IsA(node, Var))
+        return (Node *)list_nth_node(TargetEntry, plan->targetlist, ((Var *)node)->varattno - 1)->expr;
+    return expression_tree_mutator(node, spell_out_columns, plan);
 }
 
 /* The call as this node would make it of its own output column, or NULL. With `adds`, it becomes a further column.
  */
 static Node *hand_down(Plan *plan, const FuncExpr *call, bool adds)
 {
-    const Var *input = lsecond(call->args);
     FuncExpr *own = (FuncExpr *)copyObjectImpl(call);
-    lsecond(own->args) = list_nth_node(TargetEntry, plan->targetlist, input->varattno - 1)->expr;
+    lsecond(own->args) = spell_out_columns(lsecond(call->args), plan);
     Node *column = (Node *)own;
     if (IsA(plan, Append)) {
         ListCell *cell;
@@ -192,7 +232,7 @@ static Node *hand_down(Plan *plan, const FuncExpr *call, bool adds)
                 return NULL;
         column = (Node *)makeVar(OUTER_VAR, (AttrNumber)(list_length(plan->targetlist) + 1), call->funcresulttype,
                                  -1, call->funccollid, 0);
-    } else if ((!IsA(plan, SeqScan) && !IsA(plan, BitmapHeapScan)) || !scanned_input(own)) {
+    } else if (!(is_table_scan(plan) || is_join(plan)) || !scanned_input(own)) {
         return NULL;
     }
     if (adds)
@@ -205,8 +245,7 @@ static Node *hand_down(Plan *plan, const FuncExpr *call, bool adds)
 /* Moves the calls that an aggregate makes for every row into the scan below. One under CASE or FILTER stays. */
 static Node *hand_down_calls(Node *node, Rewriter *rewriter)
 {
-    if (answer_of(node) >= 0 && IsA(lsecond(((FuncExpr *)node)->args), Var) &&
-        hand_down(rewriter->below, (FuncExpr *)node, false)) {
+    if (is_batchable(node) && hand_down(rewriter->below, (FuncExpr *)node, false)) {
         hand_down(rewriter->below, (FuncExpr *)node, true);
         return (Node *)makeVar(OUTER_VAR, (AttrNumber)list_length(rewriter->below->targetlist), exprType(node), -1,
                                exprCollation(node), 0);
@@ -233,15 +272,15 @@ static bool note_column(Node *node, Bitmapset **used)
     return expression_tree_walker(node, note_column, used);
 }
 
-/* Forming a whole row costs as much as scoring it, so one that the aggregate no longer reads becomes NULL. */
-static void drop_unused_rows(Plan *plan, const Bitmapset *used)
+/* Keeping a row costs as much as scoring it, so the columns that the aggregate no longer reads become NULL. */
+static void drop_unused_columns(Plan *plan, const Bitmapset *used)
 {
     ListCell *cell;
     foreach (cell, IsA(plan, Append) ? ((Append *)plan)->appendplans : NIL)
-        drop_unused_rows(lfirst(cell), used);
+        drop_unused_columns(lfirst(cell), used);
     foreach (cell, IsA(plan, Append) ? NIL : plan->targetlist) {
         TargetEntry *entry = lfirst(cell);
-        if (!bms_is_member(entry->resno, used) && type_is_rowtype(exprType((Node *)entry->expr)))
+        if (!bms_is_member(entry->resno, used) && (IsA(entry->expr, Var) || IsA(entry->expr, ConvertRowtypeExpr)))
             entry->expr =
                 (Expr *)makeNullConst(exprType((Node *)entry->expr), exprTypmod((Node *)entry->expr), InvalidOid);
     }
@@ -259,7 +298,7 @@ static void rewrite_aggregate(Agg *aggregate, Rewriter *rewriter)
     note_column(expressions, &used);
     for (int i = 0; i < aggregate->numCols; i++)
         used = bms_add_member(used, aggregate->grpColIdx[i]);
-    drop_unused_rows(rewriter->below, used);
+    drop_unused_columns(rewriter->below, used);
 }
 
 /* The addresses of a node's children, as far as batching goes down. */
@@ -279,9 +318,15 @@ static Plan *rewrite(Plan *plan, Rewriter *rewriter, bool is_read_whole)
 {
     if (!plan || IsA(plan, CustomScan))
         return plan;
-    if (may_read_ahead(plan, is_read_whole) &&
-        (has_batchable((Node *)plan->targetlist, NULL) || has_batchable((Node *)plan->qual, NULL)))
-        return wrap_scan(plan, rewriter);
+    /* A merge join marks its place in its inner input, which the node cannot do. */
+    if (IsA(plan, MergeJoin) && IsA(plan->righttree, IndexScan))
+        rewriter->marked = lappend(rewriter->marked, plan->righttree);
+    if (!list_member_ptr(rewriter->marked, plan) && may_read_ahead(plan, is_read_whole) &&
+        has_batchable((Node *)list_make2(plan->targetlist, is_join(plan) ? NIL : plan->qual), NULL)) {
+        plan->lefttree = rewrite(plan->lefttree, rewriter, false);
+        plan->righttree = rewrite(plan->righttree, rewriter, false);
+        return wrap(plan, rewriter);
+    }
     bool gathers_all = IsA(plan, Agg) && ((Agg *)plan)->aggstrategy != AGG_SORTED && !((Agg *)plan)->groupingSets;
     if (gathers_all)
         rewrite_aggregate((Agg *)plan, rewriter);

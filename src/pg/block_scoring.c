@@ -90,14 +90,14 @@ int64 *sum_block(LoadedModel *loaded, const BlockHeader *block, bool explains)
         MemoryContextSwitchTo(caller);
     }
     size_t per_row = sums_per_row(loaded, explains);
-    int64 *sums = palloc(block->rows * per_row * sizeof *sums);
+    int64 *sums = GBM_NEW(int64, block->rows * per_row);
     for (uint32 begin = 0, step = explains ? CODER_BATCH : SWEEP_ROWS; begin < block->rows; begin += step) {
         Span rows = {begin, Min(begin + step, block->rows)};
         CHECK_FOR_INTERRUPTS();
         if (explains) {
             scorer_code_rows(&loaded->scorer.coder, block, rows, loaded->codes);
             shap_rows(&loaded->scorer, model_explainer(loaded), loaded->codes, CODER_BATCH, rows.end - begin,
-                      sums + begin * per_row);
+                      sums + begin, block->rows);
         } else {
             batch_scorer_sum(loaded->batch_scorer, block, rows, sums + begin * per_row);
         }
@@ -105,14 +105,15 @@ int64 *sum_block(LoadedModel *loaded, const BlockHeader *block, bool explains)
     return sums;
 }
 
-void spread_contributions(const LoadedModel *loaded, const int64 *sums, MarginOffsets offsets, double *values)
+void spread_contributions(const LoadedModel *loaded, const int64 *sums, size_t spacing, MarginOffsets offsets,
+                          double *values)
 {
     const Model *model = loaded->model;
     const Scorer *scorer = &loaded->scorer;
     for (uint32 k = 0; k < model->output_count; k++) {
         memset(values, 0, model->feature_count * sizeof *values);
-        for (uint32 f = 0; f < scorer->coder.feature_count; f++)
-            values[scorer->model_features[f]] = (double)*sums++ * (scorer->leaf_unit * SHAP_UNITS);
+        for (uint32 f = 0; f < scorer->coder.feature_count; f++, sums += spacing)
+            values[scorer->model_features[f]] = (double)*sums * (scorer->leaf_unit * SHAP_UNITS);
         values += model->feature_count;
         if (model_find_role(model, ROLE_OFFSET) >= 0)
             *values++ = offsets.offset;

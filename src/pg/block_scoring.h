@@ -14,7 +14,10 @@ bool wants_gpu(double work);
 /* Returns false if the work is for the CPU. */
 bool start_gpu_scoring(const bytea *sealed, bool explains, double work, EngineJob *job);
 
-/* A device gives each row so many integers: the outputs' sums of leaves, or the used features' contributions. */
+/*
+ * A device gives each row so many integers: the outputs' sums of leaves, which lie together, or the used features'
+ * contributions, which lie as many apart as the block has rows.
+ */
 size_t sums_per_row(const LoadedModel *loaded, bool explains);
 uint32 most_block_rows(const LoadedModel *loaded, bool explains);
 int64 *sum_block(LoadedModel *loaded, const BlockHeader *block, bool explains);
@@ -22,7 +25,8 @@ int64 *sum_block(LoadedModel *loaded, const BlockHeader *block, bool explains);
 /* The user gets so many: the outputs, or for each output every feature's contribution and then any offset's. */
 size_t values_per_row(const Model *model, bool explains);
 size_t contributions_per_output(const Model *model);
-void spread_contributions(const LoadedModel *loaded, const int64 *sums, MarginOffsets offsets, double *values);
+void spread_contributions(const LoadedModel *loaded, const int64 *sums, size_t spacing, MarginOffsets offsets,
+                          double *values);
 
 const Explainer *model_explainer(LoadedModel *loaded);
 const double *model_shap_bases(LoadedModel *loaded);

@@ -5,21 +5,44 @@
 #include "model/bounds.h"
 #include "pg/source.h"
 
+static void file_reader(Encoder *encoder, ColumnReader *reader)
+{
+    TypeKind type = reader->value.type.kind;
+    Domain domain = reader->value.domain;
+    PlainKind kind = type == TYPE_FLOAT4 && domain == DOMAIN_FLOAT32    ? PLAIN_FLOAT4
+                     : type == TYPE_FLOAT8 && domain == DOMAIN_FLOAT64  ? PLAIN_FLOAT8
+                     : type == TYPE_INT4 && domain == DOMAIN_INT32      ? PLAIN_INT4
+                     : type == TYPE_NUMERIC && domain <= DOMAIN_FLOAT64 ? PLAIN_NUMERIC
+                                                                        : PLAIN_KINDS;
+    MemoryContext caller = MemoryContextSwitchTo(encoder->context);
+    if (kind == PLAIN_KINDS || reader->column->shape != SHAPE_SCALAR || reader->value.is_categorical)
+        *BUFFER_PUSH(&encoder->others, ColumnReader *) = reader;
+    else
+        *BUFFER_PUSH(&encoder->plain[kind], PlainColumn) = (PlainColumn){
+            reader->position, encoder->slots[reader->number].word, domain, reader->value.missing, reader->salt};
+    MemoryContextSwitchTo(caller);
+}
+
 static void lay_out_row(Encoder *encoder)
 {
     const Model *model = encoder->model;
     uint64 stride = ROW_SPAN_WORD;
+    encoder->others.size = 0;
+    for (int kind = 0; kind < PLAIN_KINDS; kind++)
+        encoder->plain[kind].size = 0;
     for (uint32 c = 0; c < model->column_count; c++)
         if (column_is_sparse(&model->columns[c]))
             stride = ROW_SPAN_WORD + 2;
     for (uint32 c = 0; c < model->column_count; c++) {
-        const ColumnReader *reader = &encoder->readers[c];
+        ColumnReader *reader = &encoder->readers[c];
         Slot *slot = &encoder->slots[c];
         slot->word = reader->has_length ? (uint32)stride : 0;
         stride += column_is_sparse(reader->column) ? 0 : (uint64)slot->length * reader->words;
         if (stride * sizeof(uint32) > BLOCK_BYTES)
             ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("a row's features take more than 1 MB"),
                     errhint("Exclude some of the arrays."));
+        if (reader->position != NOT_READ)
+            file_reader(encoder, reader);
     }
     encoder->stride = (uint32)stride;
     encoder->words = MemoryContextAllocZero(encoder->context, stride * sizeof(uint32));
@@ -158,17 +181,51 @@ RawRow encoder_end_row(Encoder *encoder)
                     (uint32)BUFFER_COUNT(&encoder->entries, Entry)};
 }
 
+/* Returns these columns' part of the row's hash, which only training needs. */
+GBM_INLINE uint64 encode_plain(const Encoder *encoder, PlainKind kind, const Datum *values, const bool *nulls,
+                               bool hashes)
+{
+    uint32 *const words = encoder->words;
+    uint64 hash = 0;
+    for (const PlainColumn *column = BUFFER_ITEMS(&encoder->plain[kind], PlainColumn),
+                           *end = column + BUFFER_COUNT(&encoder->plain[kind], PlainColumn);
+         column < end; column++) {
+        Datum value = values[column->position];
+        bool is_null = nulls[column->position];
+        Key key = kind == PLAIN_FLOAT4   ? key_of_float(DatumGetFloat4(value))
+                  : kind == PLAIN_FLOAT8 ? key_of_double(DatumGetFloat8(value))
+                  : kind == PLAIN_INT4   ? key_of_int32(DatumGetInt32(value))
+                  : is_null              ? KEY_MISSING
+                                         : key_of_fraction(column->domain, numeric_to_double(value));
+        key &= -(Key)(!is_null & (key != column->missing));
+        hash += hashes && key != KEY_MISSING ? hash_mix(key + column->salt) : 0;
+        store_key(words + column->word,
+                  kind == PLAIN_NUMERIC  ? domain_words(column->domain)
+                  : kind == PLAIN_FLOAT8 ? 2
+                                         : 1,
+                  key);
+    }
+    return hash;
+}
+
+GBM_INLINE uint64 encode_all_plain(const Encoder *encoder, const Datum *values, const bool *nulls, bool hashes)
+{
+    return encode_plain(encoder, PLAIN_FLOAT4, values, nulls, hashes) +
+           encode_plain(encoder, PLAIN_FLOAT8, values, nulls, hashes) +
+           encode_plain(encoder, PLAIN_INT4, values, nulls, hashes) +
+           encode_plain(encoder, PLAIN_NUMERIC, values, nulls, hashes);
+}
+
 RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls)
 {
     encoder_begin_row(encoder);
     const bool is_training = encoder->dictionary != NULL;
     uint32 *const words = encoder->words;
-    const Slot *slot = encoder->slots;
-    uint64 hash = 0;
-    for (ColumnReader *reader = encoder->readers, *end = reader + encoder->model->column_count; reader < end;
-         reader++, slot++) {
-        if (reader->position == NOT_READ)
-            continue;
+    uint64 hash = is_training ? encode_all_plain(encoder, values, nulls, true)
+                              : encode_all_plain(encoder, values, nulls, false);
+    for (size_t i = 0; i < BUFFER_COUNT(&encoder->others, ColumnReader *); i++) {
+        ColumnReader *reader = BUFFER_ITEMS(&encoder->others, ColumnReader *)[i];
+        const Slot *slot = &encoder->slots[reader->number];
         Datum value = values[reader->position];
         bool is_null = nulls[reader->position];
         if (likely(reader->column->shape == SHAPE_SCALAR)) {

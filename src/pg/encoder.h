@@ -22,6 +22,16 @@ typedef struct ColumnReader {
     bool has_length;
 } ColumnReader;
 
+/* A scalar number that is no category. Most cells are such, so each kind has a tight loop of its own. */
+typedef enum PlainKind { PLAIN_FLOAT4, PLAIN_FLOAT8, PLAIN_INT4, PLAIN_NUMERIC, PLAIN_KINDS } PlainKind;
+
+typedef struct PlainColumn {
+    uint32 position, word;
+    Domain domain;
+    Key missing;
+    uint64 salt;
+} PlainColumn;
+
 typedef struct Encoder {
     const Model *model;
     MemoryContext context;
@@ -30,6 +40,8 @@ typedef struct Encoder {
     uint32 unknown_lengths;
     int offset_column, exposure_column; /* or -1 */
 
+    ByteBuffer plain[PLAIN_KINDS]; /* PlainColumns */
+    ByteBuffer others;             /* pointers to the readers of the rest */
     Slot *slots;
     uint32 stride;
     uint32 *words; /* the row */

@@ -102,7 +102,8 @@ Datum gbm_evaluate(PG_FUNCTION_ARGS)
 }
 
 typedef struct Confusion {
-    const LoadedModel *loaded;
+    const BatchRequest *request;
+    BatchCursor cursor;
     ValueReader reader;
     HTAB *actuals;
     List *in_order;
@@ -115,12 +116,11 @@ typedef struct Actual {
     int64 *rows; /* by predicted class */
 } Actual;
 
-static void count_row(void *argument, Datum value, bool is_null)
+static void count_row(Confusion *confusion, Datum value)
 {
-    Confusion *confusion = argument;
-    const Model *model = confusion->loaded->model;
-    if (is_null)
-        return;
+    const Model *model = confusion->request->loaded->model;
+    const double *outputs =
+        memcpy(confusion->request->loaded->outputs, confusion->cursor.values, confusion->cursor.row_bytes);
     MemoryContextReset(confusion->row_memory);
     MemoryContext caller = MemoryContextSwitchTo(confusion->row_memory);
     Key key = read_key(&confusion->reader, value);
@@ -135,8 +135,17 @@ static void count_row(void *argument, Datum value, bool is_null)
         actual->rows = GBM_NEW(int64, model->class_count);
         confusion->in_order = lappend(confusion->in_order, actual);
     }
-    actual->rows[model_likeliest_class(model, confusion->loaded->outputs)]++;
+    actual->rows[model_likeliest_class(model, outputs)]++;
     MemoryContextSwitchTo(caller);
+}
+
+static void count_rows(void *argument, const bytea *message)
+{
+    Confusion *confusion = argument;
+    batch_cursor_open(&confusion->cursor, confusion->request, message);
+    while (batch_cursor_next(&confusion->cursor))
+        if (!confusion->cursor.key.isnull)
+            count_row(confusion, confusion->cursor.key.value);
 }
 
 static int compare_actuals(const ListCell *a, const ListCell *b)
@@ -155,7 +164,7 @@ Datum gbm_confusion(PG_FUNCTION_ARGS)
     require_classes(model);
     HASHCTL layout = {.keysize = sizeof(Key), .entrysize = sizeof(Actual), .hcxt = CurrentMemoryContext};
     Confusion confusion = {
-        .loaded = request.loaded,
+        .request = &request,
         .actuals = hash_create("pg_gbm confusion", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
         .context = CurrentMemoryContext,
         .row_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm row", ALLOCSET_SMALL_SIZES)};
@@ -169,9 +178,7 @@ Datum gbm_confusion(PG_FUNCTION_ARGS)
                 errmsg("target column \"%s\" has type %s, which cannot hold classes", target,
                        format_type_be(request.key_type)));
     reader_init(&confusion.reader, &type, &column, NAN);
-    request.take_row = count_row;
-    request.argument = &confusion;
-    batch_run(&request);
+    batch_run(&request, count_rows, &confusion);
 
     list_sort(confusion.in_order, compare_actuals);
     ListCell *cell;

@@ -1,10 +1,9 @@
-/* gbm_explain and gbm_explain_batch. */
-#include "pg/batch.h"
+/* gbm_explain. */
+#include "pg/block_scoring.h"
 
 #include "funcapi.h"
 #include "utils/builtins.h"
 
-#include "pg/block_scoring.h"
 #include "pg/input.h"
 
 /* The name and the value of each contribution, as text; NULL for a missing value. */
@@ -61,13 +60,13 @@ Datum gbm_explain(PG_FUNCTION_ARGS)
     LoadedModel *loaded = cached_model_argument(fcinfo);
     const Model *model = loaded->model;
     const Encoder *encoder;
-    RawRow row = encode_input_argument(fcinfo, loaded, &encoder);
+    RawRow row = encode_input(loaded, get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GETARG_DATUM(1), &encoder);
     int64 *sums = GBM_NEW(int64, sums_per_row(loaded, true));
     size_t count = contributions_per_output(model);
     double *values = GBM_NEW(double, count * model->output_count);
     scorer_code_row(&loaded->scorer.coder, &row, loaded->codes, 1);
-    shap_rows(&loaded->scorer, model_explainer(loaded), loaded->codes, 1, 1, sums);
-    spread_contributions(loaded, sums, encoder_offsets(encoder, &row), values);
+    shap_rows(&loaded->scorer, model_explainer(loaded), loaded->codes, 1, 1, sums, 1);
+    spread_contributions(loaded, sums, 1, encoder_offsets(encoder, &row), values);
 
     const Term *terms = list_terms(fcinfo, loaded, &row);
     for (uint32 k = 0; k < model->output_count; k++) {
@@ -76,53 +75,5 @@ Datum gbm_explain(PG_FUNCTION_ARGS)
         for (size_t i = 0; i < count; i++)
             put_term(fcinfo, output, terms[i], *values++);
     }
-    return (Datum)0;
-}
-
-typedef struct Emitter {
-    FunctionCallInfo fcinfo;
-    uint32 output_count;
-    size_t count; /* contributions per output */
-    const double *values, *bases;
-    Datum *names;
-    ArrayType *array;
-} Emitter;
-
-static void emit_rows(void *argument, Datum key, bool is_null)
-{
-    const Emitter *emitter = argument;
-    for (uint32 k = 0; k < emitter->output_count; k++) {
-        memcpy(ARR_DATA_PTR(emitter->array), emitter->values + k * emitter->count, emitter->count * sizeof(double));
-        put_row(
-            emitter->fcinfo,
-            (Datum[]){key, emitter->names[k], Float8GetDatum(emitter->bases[k]), PointerGetDatum(emitter->array)},
-            (bool[]){is_null, false, false, false});
-    }
-}
-
-PG_FUNCTION_INFO_V1(gbm_explain_batch);
-Datum gbm_explain_batch(PG_FUNCTION_ARGS)
-{
-    InitMaterializedSRF(fcinfo, 0);
-    if (PG_ARGISNULL(0))
-        return (Datum)0;
-    BatchRequest request = batch_request(fcinfo);
-    const Model *model = request.loaded->model;
-    size_t count = contributions_per_output(model);
-    batch_take_key(&request, fcinfo);
-    request.explains = true;
-    request.outputs = GBM_NEW(double, count * model->output_count);
-    Emitter emitter = {fcinfo,
-                       model->output_count,
-                       count,
-                       request.outputs,
-                       model_shap_bases(request.loaded),
-                       GBM_NEW(Datum, model->output_count),
-                       new_float8_array(count)};
-    for (uint32 k = 0; k < model->output_count; k++)
-        emitter.names[k] = CStringGetTextDatum(from_utf8(model->outputs[k]));
-    request.take_row = emit_rows;
-    request.argument = &emitter;
-    batch_run(&request);
     return (Datum)0;
 }

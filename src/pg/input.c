@@ -96,7 +96,7 @@ static Binding *find_binding(LoadedModel *loaded, Oid argument_type, Datum input
     return add_binding(loaded, argument_type, input);
 }
 
-static RawRow encode_input(Binding *binding, Datum input)
+static RawRow encode_bound(Binding *binding, Datum input)
 {
     if (binding->row_type) {
         HeapTupleHeader row = DatumGetHeapTupleHeader(input);
@@ -112,12 +112,11 @@ static RawRow encode_input(Binding *binding, Datum input)
     return encoder_encode_json(binding->encoder, binding->json);
 }
 
-RawRow encode_input_argument(FunctionCallInfo fcinfo, LoadedModel *loaded, const Encoder **encoder)
+RawRow encode_input(LoadedModel *loaded, Oid type, Datum input, const Encoder **encoder)
 {
-    Datum input = PG_GETARG_DATUM(1);
-    Binding *binding = find_binding(loaded, get_fn_expr_argtype(fcinfo->flinfo, 1), input);
+    Binding *binding = find_binding(loaded, type, input);
     *encoder = binding->encoder;
-    return encode_input(binding, input);
+    return encode_bound(binding, input);
 }
 
 char *input_spelling(FunctionCallInfo fcinfo, LoadedModel *loaded, uint32 column)

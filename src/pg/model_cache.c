@@ -13,7 +13,6 @@
 #include "utils/syscache.h"
 
 #include "pg/model_bytes.h"
-#include "pg/registry.h"
 
 /* The latest model stays, however large. */
 #define CACHE_BYTES (256 * MIB)
@@ -45,7 +44,6 @@ typedef struct CallSite {
 
 static dlist_head cache = DLIST_STATIC_INIT(cache); /* the most recently used first */
 static uint64 generation = 1;                       /* changes when what call sites remember may be stale */
-static uint64 loads;
 static bool are_bindings_stale;
 
 LoadedModel *model_load(const bytea *sealed)
@@ -53,7 +51,6 @@ LoadedModel *model_load(const bytea *sealed)
     LoadedModel *loaded = palloc0(sizeof *loaded);
     Model *model = loaded->model = model_open(sealed);
     loaded->context = CurrentMemoryContext;
-    loaded->serial = ++loads;
     loaded->scorer = scorer_build(model);
     loaded->codes = scorer_new_codes(&loaded->scorer);
     loaded->sums = GBM_NEW(int64, model->output_count);
@@ -92,7 +89,7 @@ static void evict_least_used(void)
     dlist_foreach_modify (iterator, &cache) {
         LoadedModel *loaded = dlist_container(LoadedModel, recency, iterator.cur);
         bytes += MemoryContextMemAllocated(loaded->context, true);
-        if (count++ > 0 && (bytes > CACHE_BYTES || count > CACHE_MODELS)) {
+        if (count++ > 0 && !loaded->pins && (bytes > CACHE_BYTES || count > CACHE_MODELS)) {
             dlist_delete(iterator.cur);
             MemoryContextDelete(loaded->context);
             generation++;
@@ -103,6 +100,11 @@ static void evict_least_used(void)
 static bool is_same_datum(const struct varlena *a, const struct varlena *b)
 {
     return VARSIZE_ANY(a) == VARSIZE_ANY(b) && memcmp(a, b, VARSIZE_ANY(a)) == 0;
+}
+
+static text *keep_name(MemoryContext context, const text *value)
+{
+    return memcpy(MemoryContextAlloc(context, VARSIZE_ANY(value)), value, VARSIZE_ANY(value));
 }
 
 LoadedModel *model_cache_find(Datum value)
@@ -129,6 +131,39 @@ LoadedModel *model_cache_find(Datum value)
     MemoryContextSetParent(context, TopMemoryContext);
     dlist_push_head(&cache, &loaded->recency);
     evict_least_used();
+    return loaded;
+}
+
+static void unpin(void *loaded)
+{
+    ((LoadedModel *)loaded)->pins--;
+}
+
+void model_cache_pin(LoadedModel *loaded)
+{
+    MemoryContextCallback *callback = palloc(sizeof *callback);
+    *callback = (MemoryContextCallback){unpin, loaded};
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, callback);
+    loaded->pins++;
+}
+
+static LoadedModel *find_live(Oid function, const text *name)
+{
+    dlist_iter iterator;
+    dlist_foreach (iterator, &cache) {
+        LoadedModel *loaded = dlist_container(LoadedModel, recency, iterator.cur);
+        if (loaded->name && is_same_datum(loaded->name, name) && registry_mark_holds(&loaded->mark, name)) {
+            dlist_move_head(&cache, iterator.cur);
+            return loaded;
+        }
+    }
+    RegistryMark mark;
+    LoadedModel *loaded = model_cache_find(registry_fetch(function, name, LIVE_VERSION, &mark));
+    text *former = loaded->name;
+    loaded->name = keep_name(loaded->context, name);
+    loaded->mark = mark;
+    if (former)
+        pfree(former);
     return loaded;
 }
 
@@ -226,11 +261,9 @@ LoadedModel *cached_model_argument(FunctionCallInfo fcinfo)
                               : is_known_value(site->known[i].loaded, site->known[i].address, value)))
             return site->known[i].loaded;
 
-    LoadedModel *loaded = model_cache_find(
-        site->takes_name ? registry_fetch(fcinfo->flinfo->fn_oid, value, LIVE_VERSION) : PG_GETARG_DATUM(0));
-    text *name = site->takes_name ? memcpy(MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, VARSIZE_ANY(value)), value,
-                                           VARSIZE_ANY(value))
-                                  : NULL;
+    LoadedModel *loaded =
+        site->takes_name ? find_live(fcinfo->flinfo->fn_oid, value) : model_cache_find(PG_GETARG_DATUM(0));
+    text *name = site->takes_name ? keep_name(fcinfo->flinfo->fn_mcxt, value) : NULL;
     if (site->generation != generation)
         forget_models(site);
     uint32 slot = site->count++ % REMEMBERED_MODELS;
@@ -245,6 +278,6 @@ LoadedModel *cached_model_argument(FunctionCallInfo fcinfo)
 bytea *model_argument(FunctionCallInfo fcinfo)
 {
     return DatumGetByteaPP(takes_name(fcinfo)
-                               ? registry_fetch(fcinfo->flinfo->fn_oid, PG_GETARG_TEXT_PP(0), LIVE_VERSION)
+                               ? registry_fetch(fcinfo->flinfo->fn_oid, PG_GETARG_TEXT_PP(0), LIVE_VERSION, NULL)
                                : PG_GETARG_DATUM(0));
 }

@@ -8,6 +8,7 @@
 
 #include "model/batch_scorer.h"
 #include "model/shap.h"
+#include "pg/registry.h"
 
 typedef struct LoadedModel {
     Model *model;
@@ -25,7 +26,9 @@ typedef struct LoadedModel {
 
     MemoryContext context;
     dlist_node recency;
-    uint64 serial;            /* no other model of this process has it */
+    int pins;
+    text *name; /* under which it was last found live, and where the registry said so */
+    RegistryMark mark;
     struct varlena *identity; /* the datum that it came from, which is small if that was a TOAST pointer */
 } LoadedModel;
 
@@ -35,7 +38,10 @@ LoadedModel *model_load(const bytea *sealed);
 /* The cached model of a bytea. Like the next, it stays valid until another model is looked up. */
 LoadedModel *model_cache_find(Datum value);
 
-/* The same for a call's first argument, which is a name or a model. It uses fn_extra. */
+/* Keeps it for as long as the current memory context lasts. */
+void model_cache_pin(LoadedModel *loaded);
+
+/* The cached model of a call's first argument, which is a name or a model. It uses fn_extra. */
 LoadedModel *cached_model_argument(FunctionCallInfo fcinfo);
 
 /* That argument's bytes. */

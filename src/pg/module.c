@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "pg/batch_rows.h"
 #include "pg/batching.h"
 #include "pg/scan.h"
 
@@ -49,6 +50,7 @@ void _PG_init(void)
     MarkGUCPrefixReserved("gbm");
     scan_install();
     batching_install();
+    batch_rows_install();
 }
 
 /* Reads up to two numbers from a file, and returns how many there were. */

@@ -43,7 +43,7 @@ static double convert_through_text(Datum value)
     return strtod(DatumGetCString(DirectFunctionCall1(numeric_out, value)), NULL);
 }
 
-double numeric_to_double(Datum value)
+static pg_noinline double convert_any(Datum value)
 {
     const struct varlena *stored = (struct varlena *)DatumGetPointer(value);
     if (VARATT_IS_COMPRESSED(stored) || VARATT_IS_EXTERNAL(stored))
@@ -68,4 +68,24 @@ double numeric_to_double(Datum value)
     if (places >= 0 && places <= MOST_PLACES)
         return sign * divide_exactly(whole, places);
     return convert_through_text(value);
+}
+
+/*
+ * Most numbers lie in a table with a one-byte header and up to three digits. Their length, sign and weight vary
+ * from row to row, so nothing here branches on them.
+ */
+double numeric_to_double(Datum value)
+{
+    const char *stored = DatumGetPointer(value), *bytes = stored + 1;
+    uint32 digits = (VARSIZE_1B(stored) - 3) / 2;
+    if (!VARATT_IS_1B(stored) || digits > 3)
+        return convert_any(value);
+    uint16 header = half_word(bytes, 0);
+    uint32 places = (2U - header) & (SHORT_WEIGHT_NEGATIVE | SHORT_WEIGHT_MASK);
+    if ((header & FORM_MASK) != FORM_SHORT || places > MOST_PLACES)
+        return convert_any(value);
+    int64 whole = 0;
+    for (uint32 i = 1; i <= 3; i++)
+        whole = whole * 10000 + (half_word(bytes, Min(i, digits)) & -(i <= digits));
+    return double_of_bits(bits_of_double((double)whole / SCALES[places]) | (uint64)(header & SHORT_NEGATIVE) << 50);
 }

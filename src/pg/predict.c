@@ -59,7 +59,7 @@ static Datum score_input(FunctionCallInfo fcinfo, Answer answer)
     LoadedModel *loaded = cached_model_argument(fcinfo);
     check_answer(loaded->model, answer);
     const Encoder *encoder;
-    RawRow row = encode_input_argument(fcinfo, loaded, &encoder);
+    RawRow row = encode_input(loaded, get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GETARG_DATUM(1), &encoder);
     scorer_sum_row(&loaded->scorer, &row, loaded->codes, loaded->sums);
     return make_answer(loaded, answer, loaded->sums, encoder_margin_offset(encoder, &row));
 }

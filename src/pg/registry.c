@@ -5,12 +5,16 @@
 
 #include "access/detoast.h"
 #include "access/genam.h"
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/smgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
@@ -26,7 +30,7 @@
 #define MAX_NAME_BYTES 255
 
 /* Attribute numbers in gbm_registry and gbm_versions, whose keys come first. */
-enum { REGISTRY_OWNER = 2, REGISTRY_LIVE_VERSION = 3, VERSIONS_MODEL = 3 };
+enum { REGISTRY_NAME = 1, REGISTRY_OWNER = 2, REGISTRY_LIVE_VERSION = 3, VERSIONS_MODEL = 3 };
 
 static Relation open_table(Oid function, const char *name)
 {
@@ -36,9 +40,12 @@ static Relation open_table(Oid function, const char *name)
     return table_open(table, AccessShareLock);
 }
 
-/* Copies two attributes of the row with this key. A NULL comes back as 0. Returns false if there is no such row. */
-static bool read_row(Oid function, const char *table_name, const text *name, const int32 *version,
-                     const AttrNumber attributes[2], Datum values[2])
+typedef struct Row {
+    HeapTuple tuple; /* NULL if there is none */
+    Relation table;  /* open until close_row */
+} Row;
+
+static Row open_row(Oid function, const char *table_name, const text *name, const int32 *version)
 {
     ScanKeyData keys[2];
     ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_TEXTEQ, PointerGetDatum(name));
@@ -47,61 +54,113 @@ static bool read_row(Oid function, const char *table_name, const text *name, con
     Oid index = get_relname_relid(psprintf("%s_pkey", table_name), RelationGetNamespace(table));
     SysScanDesc scan =
         systable_beginscan(table, index, OidIsValid(index), GetActiveSnapshot(), version ? 2 : 1, keys);
-    HeapTuple row = systable_getnext(scan);
-    bool exists = HeapTupleIsValid(row);
-    for (int i = 0; exists && i < 2 && attributes[i]; i++) {
-        Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), attributes[i] - 1);
-        bool is_null;
-        Datum value = heap_getattr(row, attributes[i], RelationGetDescr(table), &is_null);
-        values[i] = is_null ? (Datum)0 : datumCopy(value, column->attbyval, column->attlen);
-    }
+    Row row = {heap_copytuple(systable_getnext(scan)), table};
     systable_endscan(scan);
-    table_close(table, NoLock);
-    return exists;
+    return row;
 }
 
-/* Returns false if the name is free. */
-static bool read_registry(Oid function, const text *name, bool *is_owned, int32 *live_version)
+static void close_row(Row row)
 {
-    Datum values[2];
-    if (!read_row(function, "gbm_registry", name, NULL, (AttrNumber[]){REGISTRY_OWNER, REGISTRY_LIVE_VERSION},
-                  values))
-        return false;
-    *is_owned = has_privs_of_role(GetUserId(), DatumGetObjectId(values[0]));
-    *live_version = DatumGetInt32(values[1]);
-    return true;
+    table_close(row.table, NoLock);
 }
 
-Datum registry_fetch(Oid function, const text *name, int64 version)
+/* A NULL comes back as 0. */
+static Datum row_value(Row row, AttrNumber attribute)
 {
-    bool is_owned = false;
-    int32 number;
+    bool is_null;
+    Datum value = heap_getattr(row.tuple, attribute, RelationGetDescr(row.table), &is_null);
+    return is_null ? (Datum)0 : value;
+}
+
+typedef struct Standing {
+    bool exists, is_owned;
+    RegistryMark mark;
+} Standing;
+
+static Standing standing_of(Row row)
+{
+    if (!row.tuple)
+        return (Standing){0};
+    return (Standing){true,
+                      has_privs_of_role(GetUserId(), DatumGetObjectId(row_value(row, REGISTRY_OWNER))),
+                      {RelationGetRelid(row.table), row.tuple->t_self, HeapTupleHeaderGetRawXmin(row.tuple->t_data),
+                       DatumGetInt32(row_value(row, REGISTRY_LIVE_VERSION))}};
+}
+
+static Standing read_standing(Oid function, const text *name)
+{
+    Row row = open_row(function, "gbm_registry", name, NULL);
+    Standing standing = standing_of(row);
+    close_row(row);
+    return standing;
+}
+
+/* 0 if there is no such version. */
+static Datum read_model(Oid function, const text *name, int32 version)
+{
+    Row row = open_row(function, "gbm_versions", name, &version);
+    Datum model = row.tuple ? row_value(row, VERSIONS_MODEL) : (Datum)0;
+    close_row(row);
+    return model;
+}
+
+Datum registry_fetch(Oid function, const text *name, int64 version, RegistryMark *mark)
+{
+    Standing standing = read_standing(function, name);
     /* Another role's model is reported like one that does not exist. */
-    if (!read_registry(function, name, &is_owned, &number) || !is_owned)
+    if (!standing.is_owned)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("model \"%s\" does not exist", text_to_cstring(name)),
                 errhint("The view gbm_models lists the models that you may use."));
-    if (version == LIVE_VERSION && number == 0)
+    if (version == LIVE_VERSION && standing.mark.live_version == 0)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("model \"%s\" has no live version", text_to_cstring(name)),
                 errhint("Pass one of its versions as gbm_model(name, version)."));
-    number = version == LIVE_VERSION ? number : (int32)version;
-    Datum values[2];
-    if (!read_row(function, "gbm_versions", name, &number, (AttrNumber[]){VERSIONS_MODEL, 0}, values))
+    int32 number = version == LIVE_VERSION ? standing.mark.live_version : (int32)version;
+    Datum model = read_model(function, name, number);
+    if (!model)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
                 errmsg("model \"%s\" has no version %d", text_to_cstring(name), number),
                 errhint("The view gbm_models lists its versions."));
-    return values[0];
+    if (mark)
+        *mark = standing.mark;
+    return model;
+}
+
+/* The remembered size spares a system call. It can be too small but not too large, since truncation clears it. */
+static bool has_block(Relation table, BlockNumber block)
+{
+    BlockNumber remembered = RelationGetSmgr(table)->smgr_cached_nblocks[MAIN_FORKNUM];
+    return (remembered != InvalidBlockNumber && block < remembered) || block < RelationGetNumberOfBlocks(table);
+}
+
+bool registry_mark_holds(const RegistryMark *mark, const text *name)
+{
+    HeapTupleData tuple = {.t_self = mark->place};
+    Row row = {&tuple, try_table_open(mark->table, AccessShareLock)};
+    if (!row.table)
+        return false;
+    Buffer buffer;
+    /* VACUUM may have shortened the table, or moved another row to that place. */
+    bool holds = row.table->rd_tableam == GetHeapamTableAmRoutine() &&
+                 has_block(row.table, ItemPointerGetBlockNumber(&tuple.t_self)) &&
+                 heap_fetch(row.table, GetActiveSnapshot(), &tuple, &buffer, false);
+    if (holds) {
+        Standing now = standing_of(row);
+        holds = now.is_owned && now.mark.writer == mark->writer && now.mark.live_version == mark->live_version &&
+                DatumGetBool(DirectFunctionCall2Coll(texteq, C_COLLATION_OID, row_value(row, REGISTRY_NAME),
+                                                     PointerGetDatum(name)));
+        ReleaseBuffer(buffer);
+    }
+    close_row(row);
+    return holds;
 }
 
 size_t registry_model_size(Oid function, const text *name)
 {
-    bool is_owned = false;
-    int32 number;
-    Datum values[2];
-    bool exists = read_registry(function, name, &is_owned, &number) && is_owned &&
-                  read_row(function, "gbm_versions", name, &number, (AttrNumber[]){VERSIONS_MODEL, 0}, values);
-    return exists ? toast_raw_datum_size(values[0]) : 0;
+    Standing standing = read_standing(function, name);
+    Datum model = standing.is_owned ? read_model(function, name, standing.mark.live_version) : (Datum)0;
+    return model ? toast_raw_datum_size(model) : 0;
 }
 
 PG_FUNCTION_INFO_V1(gbm_model);
@@ -110,7 +169,7 @@ Datum gbm_model(PG_FUNCTION_ARGS)
     if (PG_ARGISNULL(0))
         PG_RETURN_NULL();
     return registry_fetch(fcinfo->flinfo->fn_oid, PG_GETARG_TEXT_PP(0),
-                          PG_ARGISNULL(1) ? LIVE_VERSION : PG_GETARG_INT32(1));
+                          PG_ARGISNULL(1) ? LIVE_VERSION : PG_GETARG_INT32(1), NULL);
 }
 
 static void __attribute__((noreturn)) fail_name_taken(const char *name)
@@ -125,9 +184,8 @@ void registry_check_name(Oid function, const char *name)
     if (name[0] == '\0' || strlen(name) > MAX_NAME_BYTES)
         ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
                 errmsg("a model's name must have 1 to %d bytes", MAX_NAME_BYTES));
-    bool is_owned;
-    int32 live_version;
-    if (read_registry(function, cstring_to_text(name), &is_owned, &live_version) && !is_owned)
+    Standing standing = read_standing(function, cstring_to_text(name));
+    if (standing.exists && !standing.is_owned)
         fail_name_taken(name);
 }
 

@@ -3,6 +3,7 @@
 
 #include "pg/module.h"
 
+#include "storage/itemptr.h"
 #include "utils/jsonb.h"
 
 /* The arguments that a version was trained with. */
@@ -37,5 +38,16 @@ Datum registry_store(Oid function, const Version *version);
 /* The live version's bytes, or 0 if the current user has none to use. */
 size_t registry_model_size(Oid function, const text *name);
 
-/* The model as the active snapshot sees it, still toasted. */
-Datum registry_fetch(Oid function, const text *name, int64 version);
+/* The row of gbm_registry that named a live version. Every change to a model replaces that row. */
+typedef struct RegistryMark {
+    Oid table;
+    ItemPointerData place;
+    TransactionId writer;
+    int32 live_version;
+} RegistryMark;
+
+/* The model as the active snapshot sees it, still toasted. `mark` may be NULL. */
+Datum registry_fetch(Oid function, const text *name, int64 version, RegistryMark *mark);
+
+/* Whether that version is still the name's live one for this snapshot and user. It costs a tenth of a fetch. */
+bool registry_mark_holds(const RegistryMark *mark, const text *name);

@@ -17,6 +17,8 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "pg/custom_scan.h"
+
 /* Planning can run other queries. This name on its first column tells the hook which one is the scan's. */
 #define MARKER "pg_gbm scan"
 
@@ -140,9 +142,7 @@ static const CustomExecMethods EXEC_METHODS = {
 
 static Node *create_sink_state(CustomScan *plan)
 {
-    SinkState *self = (SinkState *)newNode(sizeof(SinkState), T_CustomScanState);
-    self->node.methods = &EXEC_METHODS;
-    return (Node *)self;
+    return new_scan_state(sizeof(SinkState), &EXEC_METHODS);
 }
 
 static const CustomScanMethods SCAN_METHODS = {MARKER, create_sink_state};
@@ -255,8 +255,7 @@ static bool receive_message(TupleTableSlot *slot, DestReceiver *receiver)
 {
     const SourceScan *scan = ((RunningScan *)receiver)->scan;
     bool is_null;
-    const bytea *message = DatumGetByteaPP(slot_getattr(slot, 1, &is_null));
-    scan->receive(scan->argument, VARDATA_ANY(message));
+    scan->receive(scan->argument, DatumGetByteaPP(slot_getattr(slot, 1, &is_null)));
     return true;
 }
 

@@ -29,7 +29,7 @@ typedef struct SourceScan {
 
     /* Called in the leader before the first row. Returns what each sink begins with. */
     ByteBuffer (*make_plan)(void *argument, double estimated_rows);
-    void (*receive)(void *argument, const char *message); /* which may be unaligned */
+    void (*receive)(void *argument, const bytea *message); /* whose data may be unaligned */
     void *argument;
 } SourceScan;
 

@@ -79,13 +79,13 @@ static bytea *make_message(const ScoringSink *sink, const Batch *batch, const in
     SET_VARSIZE(message, size);
     memcpy(VARDATA(message), &batch->rows, sizeof batch->rows);
     double *outputs = (double *)(VARDATA(message) + sizeof batch->rows);
-    for (size_t r = 0; r < batch->rows; r++, sums += sums_per_row(loaded, sink->plan.explains)) {
+    for (size_t r = 0; r < batch->rows; r++) {
         const MarginOffsets *offsets = BUFFER_ITEMS(&batch->offsets, MarginOffsets) + r;
         if (sink->plan.explains) {
-            spread_contributions(loaded, sums, *offsets, outputs + r * count);
+            spread_contributions(loaded, sums + r, batch->rows, *offsets, outputs + r * count);
         } else {
-            scorer_margins(loaded->model, &loaded->scorer, sums, margin_offset(offsets->offset, offsets->exposure),
-                           outputs + r * count);
+            scorer_margins(loaded->model, &loaded->scorer, sums + r * count,
+                           margin_offset(offsets->offset, offsets->exposure), outputs + r * count);
             model_apply_link(loaded->model, outputs + r * count);
         }
     }

@@ -10,7 +10,7 @@ static TrainingCall train(FunctionCallInfo fcinfo, const char *name, const Origi
     const JsonbValue *initial = recipe_value(&call.recipe, "init_model");
     if (initial)
         call.initial = DatumGetByteaP(registry_fetch(
-            fcinfo->flinfo->fn_oid, cstring_to_text(option_string("init_model", initial)), LIVE_VERSION));
+            fcinfo->flinfo->fn_oid, cstring_to_text(option_string("init_model", initial)), LIVE_VERSION, NULL));
     run_training(&call);
     return call;
 }

@@ -82,10 +82,10 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
     return plan;
 }
 
-static void add_counts(void *argument, const char *message)
+static void add_counts(void *argument, const bytea *message)
 {
     RowCounts *total = &((Training *)argument)->counts, counts;
-    memcpy(&counts, message, sizeof counts);
+    memcpy(&counts, VARDATA_ANY(message), sizeof counts);
     total->sent += counts.sent;
     total->without_target += counts.without_target;
     total->without_weight += counts.without_weight;

@@ -21,7 +21,6 @@
 #include "utils/uuid.h"
 
 #include "model/hash.h"
-#include "pg/numerics.h"
 #include "pg/plain_settings.h"
 
 #define ENUM_SHORTCUTS 64
@@ -63,10 +62,8 @@ static Key key_of_integer(const ValueReader *reader, int64 integer)
 /* Cuts of an integer column are integers, and rounding down keeps a number on its side of each. */
 Key key_of_number(const ValueReader *reader, double number)
 {
-    if (reader->domain == DOMAIN_FLOAT32)
-        return key_of_float((float)number);
-    if (reader->domain == DOMAIN_FLOAT64)
-        return key_of_double(number);
+    if (reader->domain <= DOMAIN_FLOAT64)
+        return key_of_fraction(reader->domain, number);
     double whole = floor(number);
     if (isnan(number) || (reader->is_categorical && (whole != number || !FLOAT8_FITS_IN_INT64(whole))))
         return KEY_MISSING;

@@ -5,6 +5,8 @@
 
 #include "utils/hsearch.h"
 
+#include "pg/numerics.h"
+
 typedef struct Text {
     const char *bytes;
     size_t length;
@@ -24,7 +26,12 @@ void reader_init(ValueReader *reader, const SqlType *type, const Column *column,
 
 Key read_other_key(ValueReader *reader, Datum value);
 
-/* The commonest types are inline, because this runs for every cell of a table. */
+static inline Key key_of_fraction(Domain domain, double number)
+{
+    return domain == DOMAIN_FLOAT32 ? key_of_float((float)number) : key_of_double(number);
+}
+
+/* The commonest types are inline, because this runs for every element of an array. */
 static inline Key read_key(ValueReader *reader, Datum value)
 {
     Key key;
