@@ -68,7 +68,7 @@ static __global__ void explain_trees(Scorer scorer, Explainer explainer, uint32_
 {
     const uint32_t r = blockIdx.x * THREADS + threadIdx.x;
     for (uint32_t p = blockIdx.y; r < rows && p < explainer.pass_count; p += gridDim.y)
-        shap_pass(&scorer, &explainer, explainer.passes[p], codes + r, stride, contributions + r, spacing);
+        shap_pass(&scorer, &explainer, explainer.passes[p], codes + r, stride, 1, contributions + r, spacing);
 }
 
 /* Clears `per_row` results for each row, and calls work(blocks, rows, first row) as each part's codes are ready. */

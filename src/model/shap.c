@@ -162,7 +162,10 @@ GBM_VECTORIZED void shap_rows(const Scorer *scorer, const Explainer *explainer, 
     const Scorer own_scorer = *scorer;
     const Explainer own_explainer = *explainer;
     for (uint32_t p = 0; p < explainer->pass_count; p++)
-        for (size_t r = 0; r < rows; r++)
-            shap_pass(&own_scorer, &own_explainer, explainer->passes[p], codes + r, stride, contributions + r,
+        if (rows == SHAP_ROWS) /* with a constant, the loops unroll */
+            shap_pass(&own_scorer, &own_explainer, explainer->passes[p], codes, stride, SHAP_ROWS, contributions,
+                      spacing);
+        else
+            shap_pass(&own_scorer, &own_explainer, explainer->passes[p], codes, stride, rows, contributions,
                       spacing);
 }
