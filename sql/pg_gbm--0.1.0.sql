@@ -12,12 +12,17 @@ CREATE TYPE gbm_role (INPUT = @extschema@.gbm_role_in, OUTPUT = @extschema@.gbm_
 CREATE CAST (@extschema@.gbm_role AS pg_catalog.oid) WITHOUT FUNCTION;
 CREATE CAST (pg_catalog.oid AS @extschema@.gbm_role) WITHOUT FUNCTION;
 
--- src/pg/registry.c reads the first three columns of each table by position.
+-- src/pg/registry.c reads the first five columns here, and the first three of gbm_versions, by position.
 CREATE TABLE gbm_registry (
     name text COLLATE pg_catalog."C" PRIMARY KEY,
     owner @extschema@.gbm_role NOT NULL,
     live_version integer,
-    last_version integer NOT NULL
+    is_public boolean NOT NULL DEFAULT false,
+    users @extschema@.gbm_role[] NOT NULL DEFAULT '{}',
+    last_version integer NOT NULL DEFAULT 0,
+    kept_versions integer DEFAULT 10,
+    schedule text,
+    runner @extschema@.gbm_role
 );
 
 CREATE TABLE gbm_versions (
@@ -39,22 +44,64 @@ CREATE TABLE gbm_versions (
     source text,
     target text,
     options jsonb,
+    -- What retraining needs: see src/pg/origin.h and src/pg/row_set.h.
+    query text,
+    columns text[],
+    settings text[],
+    trusted @extschema@.gbm_role[],
+    fitted_rows bytea,
+    skill double precision,
     PRIMARY KEY (name, version)
 );
 
--- Models hardly compress, and trying takes longer than training them.
-ALTER TABLE @extschema@.gbm_versions ALTER model SET STORAGE EXTERNAL;
+-- These hardly compress, and trying takes longer than training.
+ALTER TABLE @extschema@.gbm_versions ALTER model SET STORAGE EXTERNAL, ALTER fitted_rows SET STORAGE EXTERNAL;
+
+CREATE TABLE gbm_run_log (
+    run bigserial PRIMARY KEY,
+    name text COLLATE pg_catalog."C" NOT NULL REFERENCES @extschema@.gbm_registry ON DELETE CASCADE,
+    started_at timestamp with time zone NOT NULL,
+    seconds double precision NOT NULL,
+    outcome text NOT NULL,
+    version integer,
+    live_version integer,
+    rows bigint,
+    metric text,
+    compared_rows bigint NOT NULL,
+    score double precision,
+    live_score double precision,
+    detail text
+);
+CREATE INDEX ON @extschema@.gbm_run_log (name, run);
 
 SELECT pg_catalog.pg_extension_config_dump('@extschema@.gbm_registry', '');
 SELECT pg_catalog.pg_extension_config_dump('@extschema@.gbm_versions', '');
+SELECT pg_catalog.pg_extension_config_dump('@extschema@.gbm_run_log', '');
+SELECT pg_catalog.pg_extension_config_dump('@extschema@.gbm_run_log_run_seq', '');
+
+CREATE VIEW gbm_usable WITH (security_barrier) AS
+SELECT r.name, r.live_version, r.schedule, pg_catalog.pg_has_role(r.owner::pg_catalog.oid, 'USAGE') AS is_owned,
+       (SELECT a.rolname FROM pg_catalog.pg_roles a WHERE a.oid OPERATOR(pg_catalog.=) r.owner::pg_catalog.oid) AS owner,
+       ARRAY(SELECT a.rolname FROM pg_catalog.pg_roles a WHERE a.oid OPERATOR(pg_catalog.=) ANY (r.users::pg_catalog.oid[])
+             UNION ALL SELECT 'public' WHERE r.is_public ORDER BY 1) AS granted_to
+FROM @extschema@.gbm_registry r
+WHERE pg_catalog.pg_has_role(r.owner::pg_catalog.oid, 'USAGE') OR r.is_public
+   OR EXISTS (SELECT FROM pg_catalog.unnest(r.users::pg_catalog.oid[]) u WHERE pg_catalog.pg_has_role(u, 'USAGE'));
 
 CREATE VIEW gbm_models WITH (security_barrier) AS
-SELECT v.name, v.version, COALESCE(v.version OPERATOR(pg_catalog.=) r.live_version, false) AS live,
-       (SELECT a.rolname FROM pg_catalog.pg_roles a WHERE a.oid OPERATOR(pg_catalog.=) r.owner::pg_catalog.oid) AS owner,
+SELECT v.name, v.version, COALESCE(v.version OPERATOR(pg_catalog.=) r.live_version, false) AS live, r.owner,
        v.created_at, v.outcome, v.objective, v.rows, v.features, v.trees, v.metric, v.score, v.device,
-       v.read_seconds, v.boost_seconds, v.seconds, pg_catalog.octet_length(v.model)::bigint AS size
-FROM @extschema@.gbm_registry r JOIN @extschema@.gbm_versions v ON v.name OPERATOR(pg_catalog.=) r.name
-WHERE pg_catalog.pg_has_role(r.owner::pg_catalog.oid, 'USAGE');
+       v.read_seconds, v.boost_seconds, v.seconds, pg_catalog.octet_length(v.model)::bigint AS size,
+       v.source, v.target, v.options, r.schedule, r.granted_to
+FROM @extschema@.gbm_usable r JOIN @extschema@.gbm_versions v ON v.name OPERATOR(pg_catalog.=) r.name;
+
+-- An error can quote the owner's rows, so only the owner sees it.
+CREATE VIEW gbm_runs WITH (security_barrier) AS
+SELECT l.run, l.name, l.started_at, l.seconds, l.outcome, l.version, l.live_version, l.rows, l.metric, l.compared_rows,
+       l.score, l.live_score,
+       CASE WHEN l.outcome OPERATOR(pg_catalog.<>) 'failed' THEN l.detail END AS reason,
+       CASE WHEN l.outcome OPERATOR(pg_catalog.=) 'failed' AND r.is_owned THEN l.detail END AS error
+FROM @extschema@.gbm_usable r JOIN @extschema@.gbm_run_log l ON l.name OPERATOR(pg_catalog.=) r.name;
 
 -- ALTER DEFAULT PRIVILEGES may have opened the tables to other roles as they were created.
 DO $$
@@ -66,7 +113,8 @@ BEGIN
         FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
         WHERE c.oid OPERATOR(pg_catalog.=) ANY (
                   SELECT pg_catalog.unnest(extconfig) FROM pg_catalog.pg_extension
-                  WHERE extname OPERATOR(pg_catalog.=) 'pg_gbm')
+                  WHERE extname OPERATOR(pg_catalog.=) 'pg_gbm'
+                  UNION SELECT '@extschema@.gbm_usable'::pg_catalog.regclass::pg_catalog.oid)
           AND a.grantee OPERATOR(pg_catalog.<>) c.relowner
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON %s FROM %s', entry.relation,
@@ -75,7 +123,7 @@ BEGIN
     END LOOP;
 END
 $$;
-GRANT SELECT ON @extschema@.gbm_models TO PUBLIC;
+GRANT SELECT ON @extschema@.gbm_models, @extschema@.gbm_runs TO PUBLIC;
 
 CREATE TYPE gbm_summary AS (
     name text,
@@ -106,6 +154,24 @@ CREATE FUNCTION gbm_save(name text, model bytea, promote boolean DEFAULT true) R
 
 CREATE FUNCTION gbm_model(name text, version integer DEFAULT NULL) RETURNS bytea
     AS 'MODULE_PATHNAME' LANGUAGE c STABLE PARALLEL SAFE;
+
+-- Looking after stored models
+
+CREATE FUNCTION gbm_promote(name text, version integer) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_drop(name text) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_drop(name text, version integer) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_keep(name text, versions integer) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_grant(name text, role name) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_revoke(name text, role name) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_retrain(name text) RETURNS @extschema@.gbm_summary AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_schedule(name text, schedule text) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE FUNCTION gbm_unschedule(name text) RETURNS void AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE FUNCTION gbm_schedule_changed() RETURNS trigger AS 'MODULE_PATHNAME' LANGUAGE c;
+CREATE CONSTRAINT TRIGGER schedule_changed AFTER UPDATE OF schedule ON @extschema@.gbm_registry
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION @extschema@.gbm_schedule_changed();
+
+-- Devices and jobs
 
 CREATE FUNCTION gbm_devices()
     RETURNS TABLE (device text, name text, memory_bytes bigint, used_bytes bigint, jobs integer)
@@ -164,6 +230,8 @@ BEGIN
         FOR signature IN
             SELECT * FROM (VALUES
                 ('gbm_evaluate', '', 'metric text, value double precision'),
+                ('gbm_drift', '', 'feature text, psi double precision, missing double precision,
+                                   missing_change double precision, unseen double precision'),
                 ('gbm_confusion', '', 'actual text, predicted text, rows bigint'),
                 ('gbm_explain_batch', ', key_column text',
                  'key bigint, output text, base double precision, contributions double precision[]'),

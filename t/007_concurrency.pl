@@ -32,4 +32,21 @@ PostgreSQL::Test::Utils::append_to_file($listing, 'SELECT count(*) FROM gbm_devi
 $node->command_like([ qw(pgbench -n -c 8 -t 20 -f), $listing, 'postgres' ],
 	qr{processed: 160/160}, '8 connections list the devices');
 
+# Two retrainings at once take turns, while other sessions score and listen.
+query(
+	$node, q{CREATE TABLE facts AS SELECT noise(i, 1) AS x, noise(i, 1) AS y FROM generate_series(1, 200) i;
+	SELECT gbm_train('fresh', 'facts', 'y');
+	INSERT INTO facts SELECT noise(i, 1), noise(i, 1) FROM generate_series(201, 20000) i});
+my $scorer = start_psql(
+	$node, 'LISTEN pg_gbm', q{DO $$ BEGIN
+		WHILE (SELECT count(*) FROM gbm_runs) < 2 LOOP
+			ASSERT abs(gbm_predict('fresh', '{"x": 0.5}') - 0.5) < 0.05;
+		END LOOP; END $$}, 'SELECT pg_sleep(0.2)');
+$node->poll_query_until('postgres', q{SELECT count(*) = 1 FROM pg_stat_activity WHERE query LIKE 'DO %'});
+my @runs = map { start_psql($node, q{SELECT outcome, version FROM gbm_retrain('fresh')}) } 1 .. 2;
+is(join('', sort map { $_->() } @runs), "promoted|2\nunchanged|2\n", 'the second retraining sees the first');
+my $heard = $scorer->();
+unlike($heard, qr/ERROR|fresh/, 'scoring goes on, and no notification names the model');
+like($heard, qr/"run": 1, "outcome": "promoted".*"run": 2, "outcome": "unchanged"/s, 'each outcome is announced');
+
 done_testing();

@@ -130,6 +130,8 @@ static uint32_t run_pass(Booster *booster, Pass *pass)
     fit_base(booster);
     reset_margins(booster, booster->model->base);
     take_gradients(booster);
+    if (pass->phase == PHASE_BOOSTING && !booster->initial)
+        history_measure_constant(booster);
     uint32_t round = 0;
     while (round < pass->rounds && !pass->is_over) {
         boost_round(booster, round++);

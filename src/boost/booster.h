@@ -18,6 +18,7 @@ typedef struct History {
     Total *totals, *host_totals;
     double side_rows[SIDE_COUNT], side_weights[SIDE_COUNT];
     ByteBuffer values; /* per round and series */
+    double *constants; /* per series: the values before any tree, or NULL */
 } History;
 
 /* Every tree so far, on the device, so that DART can take some out of the margins and put them back. */
@@ -82,6 +83,7 @@ void lineup_derive(Booster *booster);
 /* history.c. The margins are measured just after take_gradients. */
 void history_open(Booster *booster);
 void history_measure(Booster *booster);
+void history_measure_constant(Booster *booster);
 void history_collect(Booster *booster);
 void history_store(Booster *booster, uint32_t rounds);
 char *metric_name(Metric metric);

@@ -3,17 +3,13 @@
 #include <stdlib.h>
 
 #include "boost/features.h"
+#include "boost/profile.h"
 #include "boost/sort.h"
 
 /* Beyond so many bins in all, a sparse feature gets a bin per 64 rows, so that histograms follow the non-zeros. */
 #define SPARSE_BIN_BUDGET 262144
 #define ROWS_PER_SPARSE_BIN 64
 #define LEAST_SPARSE_BINS 16
-
-typedef struct Value {
-    Key key;
-    uint32_t copies, row;
-} Value;
 
 typedef struct Subject {
     Key sparse_id; /* 0 for a dense feature */
@@ -46,7 +42,7 @@ static void read_row(void *argument, const RawRow *row, uint32_t copies)
         Key key = row_key(row, feature->column, feature->element,
                           domain_words(reading->model->columns[feature->column].domain));
         if (key != KEY_MISSING)
-            *BUFFER_PUSH(&reading->values[s], Value) = (Value){key, copies, reading->row};
+            *BUFFER_PUSH(&reading->values[s], CountedKey) = (CountedKey){key, copies, reading->row};
     }
     const Key *ids = reading->sparse_ids;
     uint32_t id_count = reading->count - reading->dense_count;
@@ -55,14 +51,14 @@ static void read_row(void *argument, const RawRow *row, uint32_t copies)
             continue;
         uint32_t at = keys_at_most(ids, id_count, entry->id) - 1;
         if (ids[at] == entry->id)
-            *BUFFER_PUSH(&reading->values[reading->dense_count + at], Value) =
-                (Value){entry->key, copies, reading->row};
+            *BUFFER_PUSH(&reading->values[reading->dense_count + at], CountedKey) =
+                (CountedKey){entry->key, copies, reading->row};
     }
     reading->row++;
 }
 
 /* `room` holds two keys and two numbers for each value. Returns how many are distinct. */
-static size_t sort_distinct(const Value *values, size_t count, Value *distinct, char *room)
+static size_t sort_distinct(const CountedKey *values, size_t count, CountedKey *distinct, char *room)
 {
     Key *keys = (Key *)room;
     uint32_t *copies = (uint32_t *)(keys + 2 * count);
@@ -77,7 +73,7 @@ static size_t sort_distinct(const Value *values, size_t count, Value *distinct, 
         if (kept && distinct[kept - 1].key == sorting.keys[i])
             distinct[kept - 1].copies += sorting.values[i];
         else
-            distinct[kept++] = (Value){sorting.keys[i], sorting.values[i], 0};
+            distinct[kept++] = (CountedKey){sorting.keys[i], sorting.values[i], 0};
     return kept;
 }
 
@@ -92,7 +88,7 @@ static Key cut_between(uint32_t domain, Key low, Key high)
 }
 
 /* A value that would fill a bin gets one to itself, and the others share the remaining bins evenly. */
-static void cut_evenly(Feature *feature, uint32_t domain, const Value *values, size_t count, uint64_t rows,
+static void cut_evenly(Feature *feature, uint32_t domain, const CountedKey *values, size_t count, uint64_t rows,
                        uint32_t bins)
 {
     uint64_t heavy = count <= bins ? 0 : divide_up(rows, GBM_MAX(bins, 1)), light_rows = 0, in_bin = 0;
@@ -137,28 +133,30 @@ static uint32_t bin_of(const Feature *feature, Key key)
     return 1 + keys_at_most(feature->keys, feature->key_count, key);
 }
 
-static void note_pattern(const Feature *feature, const Value *values, size_t count, FeatureUsage *usage)
+static void note_pattern(const Feature *feature, const CountedKey *values, size_t count, FeatureUsage *usage)
 {
     if (usage->fill > 1.0 / 4 || usage->fill < 1.0 / 1024 || feature->key_count > 30)
         return;
     usage->pattern = GBM_NEW(uint64_t, PATTERN_WORDS);
-    for (const Value *value = values; value < values + count; value++)
+    for (const CountedKey *value = values; value < values + count; value++)
         if (value->row < PATTERN_WORDS * 64 && bin_of(feature, value->key) != usage->default_bin)
             usage->pattern[value->row / 64] |= 1ULL << value->row % 64;
 }
 
-static void cut_feature(const Cutter *cutter, uint32_t f, const Value *values, size_t count, char *room)
+static void cut_feature(const Cutter *cutter, uint32_t f, const CountedKey *values, size_t count, char *room)
 {
     Feature *feature = &cutter->intake->model->features[f];
     const Column *column = &cutter->intake->model->columns[feature->column];
     FeatureUsage *usage = &cutter->usage[f];
-    Value *distinct = (Value *)room, commonest = {0};
-    size_t distinct_count = sort_distinct(values, count, distinct, room + count * sizeof(Value));
+    CountedKey *distinct = (CountedKey *)room, commonest = {0};
+    size_t distinct_count = sort_distinct(values, count, distinct, room + count * sizeof(CountedKey));
     uint64_t rows = 0;
     for (size_t i = 0; i < distinct_count; i++) {
         rows += distinct[i].copies;
         commonest = distinct[i].copies > commonest.copies ? distinct[i] : commonest;
     }
+
+    feature->profile = profile_of_values(distinct, distinct_count, rows, GBM_MAX(cutter->sample.rows, 1));
 
     /* Values too rare for the sample must not hide in the bin of one that fills nearly every row. */
     uint32_t bins = bin_allowance(cutter, column, usage);
@@ -196,7 +194,7 @@ static void cut_features(void *argument, size_t task, int thread)
     reading.values = GBM_NEW(ByteBuffer, reading.count);
     reading.sparse_ids = GBM_NEW(Key, reading.count);
     for (uint32_t s = 0; s < reading.count; s++) {
-        buffer_reserve(&reading.values[s], expected_values(cutter, &reading.subjects[s]) * sizeof(Value));
+        buffer_reserve(&reading.values[s], expected_values(cutter, &reading.subjects[s]) * sizeof(CountedKey));
         if (reading.subjects[s].sparse_id)
             reading.sparse_ids[s - reading.dense_count] = reading.subjects[s].sparse_id;
         else
@@ -209,8 +207,8 @@ static void cut_features(void *argument, size_t task, int thread)
     for (uint32_t s = 0; s < reading.count; s++) {
         ByteBuffer *values = &reading.values[s];
         buffer_reserve(&spare, values->size * 5 / 2);
-        cut_feature(cutter, reading.subjects[s].feature, BUFFER_ITEMS(values, Value), BUFFER_COUNT(values, Value),
-                    spare.data);
+        cut_feature(cutter, reading.subjects[s].feature, BUFFER_ITEMS(values, CountedKey),
+                    BUFFER_COUNT(values, CountedKey), spare.data);
         buffer_release(values);
     }
     buffer_release(&spare);
@@ -252,10 +250,10 @@ void choose_cuts(Intake *intake, FeatureUsage *usage, const Options *options)
     Cutter cutter = {.intake = intake, .usage = usage, .sample = intake->sample_size, .max_bins = max_bins};
     uint32_t count = list_subjects(&cutter);
 
-    size_t total = 0, budget = job_memory_left() / 2 / sizeof(Value);
+    size_t total = 0, budget = job_memory_left() / 2 / sizeof(CountedKey);
     for (uint32_t s = 0; s < count; s++)
         total += expected_values(&cutter, &cutter.subjects[s]);
-    size_t per_thread = 4 * cutter.sample.distinct + BLOCK_BYTES / sizeof(Value);
+    size_t per_thread = 4 * cutter.sample.distinct + BLOCK_BYTES / sizeof(CountedKey);
     size_t threads = GBM_CLAMP(GBM_MIN(budget / per_thread, total / 32768), 1, (size_t)current_job()->threads);
     size_t per_task = GBM_MIN(GBM_MIN(divide_up(total, threads), budget / threads / 2), 2 * MIB);
     for (uint32_t end = 0; end < count;) {

@@ -1,5 +1,7 @@
 #include "boost/features.h"
 
+#include "boost/profile.h"
+
 /* Text is nearly unique when it has this many values, and nine in ten rows have one of their own. */
 #define NEARLY_UNIQUE_LEVELS 100
 
@@ -33,6 +35,7 @@ static void add_column(FeatureList *list, const Intake *intake, uint32_t c, cons
 
     if (column->is_categorical) {
         Feature *feature = add_feature(list, c, 1);
+        feature->profile = profile_of_levels(levels, intake->rows);
         feature->key_count = count;
         feature->keys = GBM_NEW(Key, count);
         feature->levels = GBM_NEW(char *, count);
@@ -62,9 +65,10 @@ FeatureUsage *choose_features(Intake *intake, const ColumnLevels *levels, const 
             job_report(SEVERITY_NOTICE, "To use it anyway, name it in the option \"categorical\".",
                        "column \"%s\" is left out: it is nearly unique (%lu values in %lu rows)", column->name,
                        levels[c].distinct, levels[c].rows);
+            column->role = ROLE_LEFT_OUT;
         } else if (column_is_feature(column) && column->shape == SHAPE_ARRAY && column->length == 0) {
             job_report(SEVERITY_NOTICE, NULL, "column \"%s\" is left out: it has no elements", column->name);
-            column->role = ROLE_CANDIDATE;
+            column->role = ROLE_LEFT_OUT;
         } else if (column_is_feature(column)) {
             column->role = ROLE_FEATURE;
             add_column(&list, intake, c, &levels[c]);

@@ -13,8 +13,7 @@ typedef struct FeatureUsage {
     uint64_t *pattern; /* which rows those are; only for features that a bundle might take */
 } FeatureUsage;
 
-/* Sets the model's features, and returns their usage. Columns that are left out end as ROLE_CANDIDATE.
- */
+/* Sets the model's features, and returns their usage. Columns that are left out end as ROLE_LEFT_OUT. */
 FeatureUsage *choose_features(Intake *intake, const ColumnLevels *levels, const Options *options);
 
 /* Sets the cuts and the usage of the features that are not categorical. Sparse ones come with their fill. */

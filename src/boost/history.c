@@ -65,7 +65,7 @@ static void list_series(Booster *booster)
     const Options *options = booster->options;
     const ObjectiveSpec *objective = &OBJECTIVE_SPECS[booster->task->objective];
     History *history = &booster->history;
-    Metric usual = {objective->metric, objective->metric == METRIC_NDCG ? USUAL_RANKS : 0};
+    Metric usual = usual_metric(booster->task->objective);
     const Metric *metrics = options->metric_count ? options->metrics : &usual;
     uint32_t count = GBM_MAX(options->metric_count, 1);
     history->series = GBM_NEW(Series, 2 * count);
@@ -164,6 +164,15 @@ void history_collect(Booster *booster)
     }
 }
 
+void history_measure_constant(Booster *booster)
+{
+    History *history = &booster->history;
+    history_measure(booster);
+    history_collect(booster);
+    history->constants = BUFFER_ITEMS(&history->values, double);
+    history->values = (ByteBuffer){0};
+}
+
 void history_store(Booster *booster, uint32_t rounds)
 {
     const History *history = &booster->history;
@@ -173,7 +182,7 @@ void history_store(Booster *booster, uint32_t rounds)
     for (uint32_t s = 0; s < history->series_count; s++) {
         Curve *curve = &model->curves[s];
         *curve = (Curve){metric_name(history->series[s].metric), history->series[s].side == SIDE_HELD_OUT, rounds,
-                         GBM_NEW(double, rounds)};
+                         GBM_NEW(double, rounds), history->constants ? history->constants[s] : NAN};
         for (size_t round = 0; round < rounds; round++)
             curve->values[round] = BUFFER_ITEMS(&history->values, double)[round * history->series_count + s];
         if (curve->is_held_out && isnan(curve->values[rounds - 1]))

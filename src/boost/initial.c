@@ -69,6 +69,7 @@ static int compare_keys(const void *a, const void *b)
 static void merge_keys(const Column *columns, Feature *merged, const Feature *later)
 {
     const Feature earlier = *merged;
+    merged->profile = later->profile;
     Coder known = coder_build(columns, &earlier, 1);
     merged->keys = GBM_NEW(Key, earlier.key_count + later->key_count);
     memcpy(merged->keys, earlier.keys, earlier.key_count * sizeof(Key));

@@ -118,3 +118,10 @@ GBM_INLINE bool metric_is_pointwise(uint32_t kind)
 {
     return kind < METRIC_AUC || kind >= METRIC_NAMED_COUNT;
 }
+
+static inline Metric usual_metric(Objective objective)
+{
+    MetricKind kind = OBJECTIVE_SPECS[objective].metric;
+    Metric metric = {kind, kind == METRIC_NDCG ? USUAL_RANKS : 0U};
+    return metric;
+}

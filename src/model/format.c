@@ -161,8 +161,21 @@ static void transfer_history(Codec *codec, Model *model)
         Curve *curve = &model->curves[c];
         transfer_text(codec, &curve->metric);
         TRANSFER(codec, curve->is_held_out);
+        TRANSFER(codec, curve->constant);
         TRANSFER(codec, curve->rounds);
         curve->values = transfer_array(codec, curve->values, curve->rounds, sizeof(double));
+    }
+}
+
+static void transfer_profiles(Codec *codec, Model *model)
+{
+    for (uint32_t f = 0; model->rows && f < model->feature_count; f++) {
+        Profile *profile = &model->features[f].profile;
+        TRANSFER(codec, profile->key_count);
+        if (profile->key_count > PROFILE_BINS - 2)
+            model_damaged("a profile has too many bins");
+        profile->keys = transfer_array(codec, profile->keys, profile->key_count, sizeof(Key));
+        profile->shares = transfer_array(codec, profile->shares, profile->key_count + 2, sizeof(double));
     }
 }
 
@@ -173,7 +186,7 @@ static const struct {
 } SECTIONS[] = {
     {{'T', 'A', 'S', 'K'}, transfer_task},     {{'C', 'O', 'L', 'S'}, transfer_columns},
     {{'F', 'E', 'A', 'T'}, transfer_features}, {{'T', 'R', 'E', 'E'}, transfer_trees},
-    {{'H', 'I', 'S', 'T'}, transfer_history},
+    {{'H', 'I', 'S', 'T'}, transfer_history},  {{'P', 'R', 'O', 'F'}, transfer_profiles},
 };
 
 static void transfer_sections(Codec *codec, Model *model)

@@ -18,6 +18,7 @@ typedef enum Role {
     ROLE_TARGET_UPPER,
     /* The rest occur only in a training request. */
     ROLE_CANDIDATE, /* a feature that the engine may leave out */
+    ROLE_LEFT_OUT,
     ROLE_HOLDOUT_FLAG,
     ROLE_HOLDOUT_ORDER,
     ROLE_HOLDOUT_GROUP,
@@ -43,6 +44,18 @@ typedef struct Column {
     uint32_t length; /* 1 for a scalar; the elements of an array or sparse vector, 0 while unknown */
 } Column;
 
+#define PROFILE_BINS 22
+
+/*
+ * How a feature's values were spread in training. The first share is of missing values. The others lie between the
+ * keys, or are of the categories with those keys and then of all the rest.
+ */
+typedef struct Profile {
+    uint32_t key_count;
+    Key *keys;      /* ascending */
+    double *shares; /* key_count + 2 */
+} Profile;
+
 /*
  * What trees split on: a scalar column, an array's element, or one key of a sparse column. Trees see a value as its
  * code: 0 when missing, else 1 + the cuts at or below it, or 1 + its category's position.
@@ -54,6 +67,7 @@ typedef struct Feature {
     uint32_t key_count;
     Key *keys;     /* ascending cuts, or the categories' keys */
     char **levels; /* the categories' names */
+    Profile profile;
 } Feature;
 
 typedef enum NodeKind {
@@ -86,6 +100,7 @@ typedef struct Curve {
     uint8_t is_held_out;
     uint32_t rounds;
     double *values;
+    double constant; /* its value before the first round, or NaN if there were trees already */
 } Curve;
 
 typedef struct Model {

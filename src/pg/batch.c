@@ -46,12 +46,23 @@ BatchRequest batch_request(FunctionCallInfo fcinfo)
     return request;
 }
 
+int *select_model_columns(const Model *model, const Source *source, List **columns)
+{
+    int *selected = match_columns(model, source->columns);
+    encoder_create(model, source->columns, selected, NULL);
+    for (uint32 c = 0; c < model->column_count; c++)
+        if (selected[c] != NOT_READ) {
+            *columns = lappend_int(*columns, selected[c]);
+            selected[c] = list_length(*columns) - 1;
+        }
+    return selected;
+}
+
 static void score_source(void *argument)
 {
     BatchScoring *scoring = argument;
     const BatchRequest *request = &scoring->request;
     const Model *model = request->loaded->model;
-    int *selected = scoring->selected = match_columns(model, request->source.columns);
     scoring->plan = (ScoringPlan){
         .columns = (int)model->column_count, .key_type = request->key_type, .explains = request->explains};
     SourceScan scan = {.source = &request->source,
@@ -60,13 +71,7 @@ static void score_source(void *argument)
                        .make_plan = start_job,
                        .receive = pass_message,
                        .argument = scoring};
-    /* This checks the types before any work starts. */
-    encoder_create(model, request->source.columns, selected, NULL);
-    for (uint32 c = 0; c < model->column_count; c++)
-        if (selected[c] != NOT_READ) {
-            scan.columns = lappend_int(scan.columns, selected[c]);
-            selected[c] = list_length(scan.columns) - 1;
-        }
+    scoring->selected = select_model_columns(model, &request->source, &scan.columns);
     scan.most_processes = scoring->processes = scan_process_limit(gbm_thread_limit());
     scan.row_cost = row_cost(request->loaded, request->explains);
     scan_run(&scan);

@@ -16,6 +16,9 @@ typedef struct BatchRequest {
 /* From a call's first two arguments. */
 BatchRequest batch_request(FunctionCallInfo fcinfo);
 
+/* Checks their types, adds them to a scan's columns, and returns each one's place there or NOT_READ. */
+int *select_model_columns(const Model *model, const Source *source, List **columns);
+
 void batch_run(const BatchRequest *request, void (*take_message)(void *argument, const bytea *message),
                void *argument);
 

@@ -167,6 +167,24 @@ static void add_known_features(Chooser *chooser)
     }
 }
 
+/* A column that the engine left out is still read, so that the rows' hashes stay what they were. */
+static void add_frozen_features(Chooser *chooser)
+{
+    const Model *frozen = chooser->recipe->frozen;
+    const Column *next = frozen->columns;
+    ListCell *cell;
+    foreach (cell, chooser->recipe->frozen_columns) {
+        int position = find_column(chooser->source->columns, lfirst(cell));
+        if (column_is_feature(next) && strcmp(from_utf8(next->name), lfirst(cell)) == 0) {
+            add_feature(chooser, require_column(chooser->source->columns, lfirst(cell), "the recipe"), true);
+            next++;
+        } else if (position >= 0 && !add_column(chooser, position, ROLE_LEFT_OUT)) {
+            chooser->model->column_count--;
+            chooser->positions = list_delete_last(chooser->positions);
+        }
+    }
+}
+
 static void add_features(Chooser *chooser)
 {
     TupleDesc columns = chooser->source->columns;
@@ -181,7 +199,9 @@ static void add_features(Chooser *chooser)
             chooser->claims[position] = NULL;
         add_feature(chooser, claim(chooser, lfirst(cell), "option \"features\""), true);
     }
-    if (!recipe_has(chooser->recipe, "features"))
+    if (chooser->recipe->frozen)
+        add_frozen_features(chooser);
+    else if (!recipe_has(chooser->recipe, "features"))
         add_default_features(chooser);
 
     if (!bms_is_empty(chooser->categorical))

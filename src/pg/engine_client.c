@@ -187,8 +187,12 @@ static bool start_job(Request request, bool forgives_no_device, const JobSetting
 bool engine_start_on_gpu(Request request, DeviceChoice choice, const JobSettings *settings, const ByteBuffer *model,
                          EngineJob *job)
 {
+    if (choice.kind != DEVICE_AUTO && !may_use_gpu())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied to use a GPU"),
+                errhint("The setting gbm.gpu_role names the role whose members may. The device \"auto\" then takes "
+                        "the CPU."));
     job->gpu = choice.gpu;
-    return start_job(request, choice.kind == DEVICE_AUTO, settings, model, job);
+    return may_use_gpu() && start_job(request, choice.kind == DEVICE_AUTO, settings, model, job);
 }
 
 void engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model, EngineJob *job)

@@ -1,5 +1,5 @@
 /* gbm_evaluate, gbm_confusion and gbm_history. */
-#include "pg/batch.h"
+#include "pg/evaluate.h"
 
 #include <math.h>
 
@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "model/bounds.h"
+#include "pg/batch.h"
 #include "pg/model_bytes.h"
 #include "pg/training_job.h"
 
@@ -36,7 +37,7 @@ static void add_metric(Options *options, MetricKind kind, uint32 at)
 static void list_usual_metrics(Options *options, const Model *model, Objective objective)
 {
     const ObjectiveSpec *spec = &OBJECTIVE_SPECS[objective];
-    add_metric(options, spec->metric, spec->metric == METRIC_NDCG ? USUAL_RANKS : 0);
+    add_metric(options, usual_metric(objective).kind, usual_metric(objective).at);
     if (spec->family == FAMILY_RANKING) {
         add_metric(options, METRIC_NDCG, USUAL_RANKS);
         add_metric(options, METRIC_NDCG, 0);
@@ -60,30 +61,62 @@ static void list_usual_metrics(Options *options, const Model *model, Objective o
     }
 }
 
-/* It is a training job that starts from the model, holds every row out and learns nothing. */
+/* An evaluation is a training job that starts from the model, holds every row out and learns nothing. */
+static TrainingCall evaluation(const bytea *sealed, const Model *model, const Source *source)
+{
+    TrainingCall call = {.source = *source,
+                         .target = from_utf8(target_of(model)->name),
+                         .recipe = recipe_parse(NULL),
+                         .initial = sealed};
+    call.recipe.options.only_evaluates = true;
+    call.recipe.options.n_estimators = Max(model->tree_count, 1); /* for the choice of device */
+    call.recipe.options.max_depth = 1;
+    int weight = model_find_role(model, ROLE_WEIGHT);
+    if (weight >= 0 && find_column(source->columns, from_utf8(model->columns[weight].name)) >= 0)
+        recipe_give(&call.recipe, "weight", from_utf8(model->columns[weight].name));
+    return call;
+}
+
+/* NULL if there were no rows. */
+static const Curve *run_evaluation(TrainingCall *call)
+{
+    run_training(call);
+    return call->result ? model_decode(VARDATA(call->result), VARSIZE(call->result) - VARHDRSZ)->curves : NULL;
+}
+
+double evaluate_metric(const bytea *model, const Source *source, Metric metric)
+{
+    MemoryContext own = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm evaluation", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(own);
+    TrainingCall call = evaluation(model, model_open(model), source);
+    call.may_be_empty = true;
+    add_metric(&call.recipe.options, metric.kind, metric.at);
+    const Curve *curve = run_evaluation(&call);
+    double value = curve ? curve->values[0] : NAN;
+    MemoryContextSwitchTo(caller);
+    MemoryContextDelete(own);
+    return value;
+}
+
+bool metric_prefers_high(const char *name)
+{
+    int kind = find_choice(METRIC_NAMES, pnstrdup(name, strcspn(name, "@")));
+    return kind >= 0 && METRIC_SPECS[kind].prefers_high;
+}
+
 PG_FUNCTION_INFO_V1(gbm_evaluate);
 Datum gbm_evaluate(PG_FUNCTION_ARGS)
 {
     InitMaterializedSRF(fcinfo, 0);
     if (PG_ARGISNULL(0))
         return (Datum)0;
-    TrainingCall call = {.source = required_text_argument(fcinfo, 1, "source"),
-                         .recipe = recipe_parse(NULL),
-                         .initial = model_argument(fcinfo)};
-    const Model *model = model_open(call.initial);
+    const bytea *sealed = model_argument(fcinfo);
+    const Model *model = model_open(sealed);
+    Source source = source_describe(required_text_argument(fcinfo, 1, "source"));
+    TrainingCall call = evaluation(sealed, model, &source);
     Options *options = &call.recipe.options;
-    call.target = from_utf8(target_of(model)->name);
-    options->only_evaluates = true;
-    options->n_estimators = Max(model->tree_count, 1); /* for the choice of device */
-    options->max_depth = 1;
     list_usual_metrics(options, model, Max(find_choice(OBJECTIVE_NAMES, model->objective), 0));
-    int weight = model_find_role(model, ROLE_WEIGHT);
-    if (weight >= 0 &&
-        find_column(source_describe(call.source).columns, from_utf8(model->columns[weight].name)) >= 0)
-        recipe_give(&call.recipe, "weight", from_utf8(model->columns[weight].name));
-    run_training(&call);
-
-    const Curve *curves = model_decode(VARDATA(call.result), VARSIZE(call.result) - VARHDRSZ)->curves;
+    const Curve *curves = run_evaluation(&call);
     double error = NAN;
     for (uint32 m = 0; m < options->metric_count; m++) {
         Metric metric = options->metrics[m];

@@ -88,7 +88,7 @@ PG_FUNCTION_INFO_V1(gbm_devices);
 Datum gbm_devices(PG_FUNCTION_ARGS)
 {
     InitMaterializedSRF(fcinfo, 0);
-    for (int gpu = NO_GPU;; gpu++) {
+    for (int gpu = NO_GPU; gpu == NO_GPU || may_use_gpu(); gpu++) {
         EngineLink *link = engine_connect((Hello){.request = REQUEST_DESCRIBE, .gpu = gpu});
         ByteBuffer body = {0};
         bool exists = engine_try_receive(link, MESSAGE_FACTS, &body);
@@ -102,4 +102,5 @@ Datum gbm_devices(PG_FUNCTION_ARGS)
         bool nulls[] = {false, false, false, status->memory_used < 0, false};
         put_row(fcinfo, values, nulls);
     }
+    return (Datum)0;
 }

@@ -12,7 +12,8 @@ Labels labels_open(Encoder *encoder, Objective objective)
     for (uint32 c = 0; c < encoder->model->column_count; c++) {
         const Column *column = &encoder->model->columns[c];
         labels.readers[column->role] = &encoder->readers[c];
-        labels.has_others |= column->role > ROLE_WEIGHT && column->role != ROLE_CANDIDATE;
+        labels.has_others |=
+            column->role > ROLE_WEIGHT && column->role != ROLE_CANDIDATE && column->role != ROLE_LEFT_OUT;
     }
     return labels;
 }

@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "storage/fd.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
@@ -23,6 +24,7 @@ int gbm_gpu_memory_limit = 0;
 int gbm_idle_timeout = 300;
 bool gbm_enable_batching = true;
 static int gbm_max_threads = 0;
+static char *gbm_gpu_role;
 
 static const struct config_enum_entry DEVICE_NAMES[] = {
     {"auto", DEVICE_AUTO, false}, {"cpu", DEVICE_CPU, false}, {"cuda", DEVICE_CUDA, false}, {NULL, 0, false}};
@@ -47,10 +49,17 @@ void _PG_init(void)
     DefineCustomBoolVariable("gbm.enable_batching",
                              "Gathers rows into batches for the functions that score one row.", NULL,
                              &gbm_enable_batching, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+    DefineCustomStringVariable("gbm.gpu_role", "The role whose members may use GPUs.", "Empty means everyone.",
+                               &gbm_gpu_role, "", PGC_SUSET, 0, NULL, NULL, NULL);
     MarkGUCPrefixReserved("gbm");
     scan_install();
     batching_install();
     batch_rows_install();
+}
+
+bool may_use_gpu(void)
+{
+    return !gbm_gpu_role[0] || has_privs_of_role(GetUserId(), get_role_oid(gbm_gpu_role, true));
 }
 
 /* Reads up to two numbers from a file, and returns how many there were. */

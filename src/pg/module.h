@@ -18,6 +18,8 @@ extern int gbm_idle_timeout;                       /* seconds */
 
 extern bool gbm_enable_batching;
 
+bool may_use_gpu(void);
+
 /* gbm.max_threads, or the CPUs that this process may use if those are fewer. */
 int gbm_thread_limit(void);
 

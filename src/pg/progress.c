@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "pg/engine_client.h"
+#include "pg/registry.h"
 
 #define FILE_PREFIX "pg_gbm-progress."
 
@@ -75,6 +76,14 @@ static bool read_progress(const char *path, ProgressFile *contents)
     return is_whole;
 }
 
+/* The job's role must own the name, or anyone's job under a free name would show to whoever took that name. */
+static bool may_watch(Oid function, const ProgressFile *job)
+{
+    Standing standing = registry_standing(function, cstring_to_text(job->name));
+    return has_privs_of_role(GetUserId(), job->user) ||
+           (standing.is_usable && has_privs_of_role(job->user, standing.owner));
+}
+
 PG_FUNCTION_INFO_V1(gbm_running_jobs);
 Datum gbm_running_jobs(PG_FUNCTION_ARGS)
 {
@@ -85,7 +94,7 @@ Datum gbm_running_jobs(PG_FUNCTION_ARGS)
         ProgressFile job;
         if (strncmp(entry->d_name, FILE_PREFIX, strlen(FILE_PREFIX)) != 0 ||
             !read_progress(psprintf(SOCKET_DIRECTORY "/%s", entry->d_name), &job) || job.database != MyDatabaseId ||
-            !has_privs_of_role(GetUserId(), job.user))
+            !may_watch(fcinfo->flinfo->fn_oid, &job))
             continue;
         const Progress *now = &job.progress;
         bool is_early = now->phase < PHASE_BOOSTING;

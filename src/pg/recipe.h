@@ -4,6 +4,7 @@
 #include "pg/engine_client.h"
 
 #include "nodes/pg_list.h"
+#include "utils/array.h"
 #include "utils/jsonb.h"
 
 #include "model/model.h"
@@ -14,6 +15,8 @@ typedef struct Recipe {
     const JsonbValue **given; /* by OPTION_SPECS; NULL where the default holds */
     const char **given_as;
     ByteBuffer class_weights;
+    const Model *frozen;  /* the model that it made before, or NULL, */
+    List *frozen_columns; /* and the names of the feature columns that were read for that */
 } Recipe;
 
 /* Takes each option by itself. `json` may be NULL. */
@@ -35,6 +38,9 @@ List *recipe_columns(const Recipe *recipe, const char *option);
 
 /* The options that shape the model, as a JSON object in UTF-8. */
 char *recipe_as_json(const Recipe *recipe);
+
+/* Keeps a recipe to the features and the objective that it came to before. */
+void recipe_freeze(Recipe *recipe, const Model *model, ArrayType *columns);
 
 /* Fills in the defaults that depend on other options, and refuses those that conflict or would have no effect. */
 void recipe_resolve(Recipe *recipe, const Model *initial);

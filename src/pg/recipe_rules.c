@@ -142,6 +142,17 @@ static void inherit(Recipe *recipe, const Model *initial)
     }
 }
 
+void recipe_freeze(Recipe *recipe, const Model *model, ArrayType *columns)
+{
+    Datum name;
+    bool is_null;
+    for (ArrayIterator names = array_create_iterator(columns, 0, NULL); array_iterate(names, &name, &is_null);)
+        recipe->frozen_columns = lappend(recipe->frozen_columns, TextDatumGetCString(name));
+    recipe->frozen = model;
+    recipe->options.objective = find_choice(OBJECTIVE_NAMES, model->objective);
+    recipe->given[find_option("features")] = recipe->given[find_option("exclude")] = NULL;
+}
+
 static void resolve_objective(Recipe *recipe)
 {
     Options *options = &recipe->options;

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "pg/custom_scan.h"
+#include "pg/privileged.h"
 
 /* Planning can run other queries. This name on its first column tells the hook which one is the scan's. */
 #define MARKER "pg_gbm scan"
@@ -45,17 +46,30 @@ typedef struct SinkState {
     bool is_draining;
 } SinkState;
 
+static const Sink *const SINKS[] = {
+    [SINK_TRAINING] = &TRAINING_SINK, [SINK_SCORING] = &SCORING_SINK, [SINK_DRIFT] = &DRIFT_SINK};
+
 static RunningScan *running;
 static create_upper_paths_hook_type next_upper_paths_hook;
 
 /* Execution */
+
+bytea *join_message(const void *head, size_t head_size, const void *rest, size_t rest_size)
+{
+    bytea *message = palloc(VARHDRSZ + head_size + rest_size);
+    SET_VARSIZE(message, VARHDRSZ + head_size + rest_size);
+    memcpy(VARDATA(message), head, head_size);
+    if (rest_size)
+        memcpy(VARDATA(message) + head_size, rest, rest_size);
+    return message;
+}
 
 static void begin_sink(CustomScanState *node, EState *executor, int flags)
 {
     SinkState *self = (SinkState *)node;
     const CustomScan *plan = (CustomScan *)node->ss.ps.plan;
     List *positions = lsecond(plan->custom_private);
-    self->sink = intVal(linitial(plan->custom_private)) == SINK_TRAINING ? &TRAINING_SINK : &SCORING_SINK;
+    self->sink = SINKS[intVal(linitial(plan->custom_private))];
     self->positions = palloc(list_length(positions) * sizeof(int));
     for (int i = 0; i < list_length(positions); i++) {
         self->positions[i] = list_nth_int(positions, i);
@@ -292,12 +306,14 @@ void scan_run(const SourceScan *scan)
     const char *query = scan_query(scan);
     bool was_read_only = XactReadOnly;
     int settings = NewGUCNestLevel();
-    set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+    set_for_now("jit", "off");
     PG_TRY();
     {
         running = &self;
         XactReadOnly = true; /* SPI's own flag lets a volatile function write */
         SPI_connect();
+        if (scan->source->rows)
+            SPI_register_relation(scan->source->rows);
         SPI_execute_extended(query, &(SPIExecuteOptions){.read_only = true, .dest = &self.receiver});
         SPI_finish();
     }

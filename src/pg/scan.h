@@ -8,7 +8,7 @@
 
 #include "model/buffer.h"
 
-typedef enum SinkKind { SINK_TRAINING, SINK_SCORING } SinkKind;
+typedef enum SinkKind { SINK_TRAINING, SINK_SCORING, SINK_DRIFT } SinkKind;
 
 typedef struct Sink {
     /* The i-th selected column is at positions[i] in `row_type` and in each row. */
@@ -18,7 +18,9 @@ typedef struct Sink {
     bytea *(*drain)(void *state);
 } Sink;
 
-extern const Sink TRAINING_SINK, SCORING_SINK;
+extern const Sink TRAINING_SINK, SCORING_SINK, DRIFT_SINK;
+
+bytea *join_message(const void *head, size_t head_size, const void *rest, size_t rest_size);
 
 typedef struct SourceScan {
     const Source *source;

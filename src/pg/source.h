@@ -5,11 +5,13 @@
 
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
+#include "utils/queryenvironment.h"
 
 typedef struct Source {
     char *from_item; /* SQL that can follow FROM */
     TupleDesc columns;
-    Query *query; /* SELECT * from it, with views expanded */
+    Query *query;                /* SELECT * from it, with views expanded */
+    EphemeralNamedRelation rows; /* that from_item reads from memory, or NULL */
 } Source;
 
 Source source_describe(const char *text);

@@ -2,13 +2,18 @@
 
 #include <math.h>
 
+#include "catalog/objectaddress.h"
+#include "catalog/pg_type.h"
 #include "optimizer/optimizer.h"
 #include "portability/instr_time.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
 
 #include "pg/columns.h"
-#include "pg/labels.h"
 #include "pg/model_bytes.h"
 #include "pg/progress.h"
+#include "pg/registry.h"
 #include "pg/scan.h"
 #include "pg/training_sink.h"
 
@@ -27,7 +32,12 @@ typedef struct Training {
     JobSettings settings;
     int processes;
     EngineJob job;
+    List *positions; /* of the request's columns, in the source */
+    uint64 columns, fingerprint;
     RowCounts counts;
+    RowSet seen;
+    TupleDesc withheld_type;
+    MemoryContext row_memory;
 } Training;
 
 static double seconds_since(instr_time start)
@@ -76,19 +86,84 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
     send_attachments(training);
 
     size_t share = gbm_memory_limit * KIB / 16 / training->processes;
-    *BUFFER_PUSH(&plan, TrainingPlan) =
-        (TrainingPlan){training->job.ticket, Min(share, 64 * MIB), training->settings.options.objective};
+    const TrainingCall *call = training->call;
+    const FittedRows *fitted = call->withheld ? call->known[0] : NULL;
+    size_t fitted_bytes = fitted && fitted->columns == training->columns ? VARSIZE(fitted) : 0;
+    *BUFFER_PUSH(&plan, TrainingPlan) = (TrainingPlan){training->job.ticket, Min(share, 64 * MIB), fitted_bytes,
+                                                       training->settings.options.objective, call->name != NULL};
+    buffer_append(&plan, fitted, fitted_bytes);
     buffer_append(&plan, request.data, request.size);
     return plan;
 }
 
-static void add_counts(void *argument, const bytea *message)
+TupleDesc withheld_row_type(const Source *source)
 {
-    RowCounts *total = &((Training *)argument)->counts, counts;
-    memcpy(&counts, VARDATA_ANY(message), sizeof counts);
-    total->sent += counts.sent;
-    total->without_target += counts.without_target;
-    total->without_weight += counts.without_weight;
+    TupleDesc type = CreateTemplateTupleDesc(source->columns->natts + 1);
+    for (AttrNumber number = 1; number < type->natts; number++)
+        TupleDescCopyEntry(type, number, source->columns, number);
+    TupleDescInitEntry(type, (AttrNumber)type->natts, PART_COLUMN, INT4OID, -1, 0);
+    return type;
+}
+
+static void keep_withheld_row(const Training *training, int part, char *columns)
+{
+    MemoryContext caller = MemoryContextSwitchTo(training->row_memory);
+    int count = training->withheld_type->natts;
+    Datum *values = GBM_NEW(Datum, count);
+    bool *nulls = memset(GBM_NEW(bool, count), true, count - 1);
+    ListCell *cell;
+    foreach (cell, training->positions)
+        values[lfirst_int(cell)] = datumRestore(&columns, &nulls[lfirst_int(cell)]);
+    values[count - 1] = Int32GetDatum(part);
+    tuplestore_putvalues(training->call->withheld, training->withheld_type, values, nulls);
+    MemoryContextSwitchTo(caller);
+    MemoryContextReset(training->row_memory);
+}
+
+static void take_news(void *argument, const bytea *message)
+{
+    Training *training = argument;
+    TrainingNews news;
+    char *rest = (char *)VARDATA_ANY(message) + sizeof news;
+    memcpy(&news, VARDATA_ANY(message), sizeof news);
+    if (news.part >= 0) {
+        keep_withheld_row(training, news.part, rest);
+        return;
+    }
+    training->counts.sent += news.counts.sent;
+    training->counts.without_target += news.counts.without_target;
+    training->counts.without_weight += news.counts.without_weight;
+    training->fingerprint += news.fingerprint;
+    row_set_lower_bound(&training->seen, news.bound);
+    for (uint64 i = 0, member; i < news.member_count; i++) {
+        memcpy(&member, rest + i * sizeof member, sizeof member);
+        row_set_add(&training->seen, member);
+    }
+}
+
+/* All that a row's hash depends on, besides the row. */
+static uint64 hash_columns(const Model *request)
+{
+    uint64 hash = bits_of_double(request->missing);
+    for (const Column *column = request->columns; column < request->columns + request->column_count; column++)
+        hash +=
+            hash_text((uint64)column->shape * DOMAIN_COUNT + column->domain, column->name, strlen(column->name));
+    return hash;
+}
+
+/* Returns false if the rows are known already. */
+static bool record_rows(Training *training)
+{
+    TrainingCall *call = training->call;
+    const Model *request = training->request;
+    MemoryContext own = MemoryContextSwitchTo(training->caller);
+    List *names = NIL;
+    for (int c = 0; c < model_find_role(request, ROLE_TARGET); c++)
+        names = lappend(names, from_utf8(request->columns[c].name));
+    call->columns = strlist_to_textarray(names);
+    call->fitted_rows = row_set_pack(&training->seen, training->columns, training->fingerprint);
+    MemoryContextSwitchTo(own);
+    return !are_same_rows(call->fitted_rows, call->known[0]) && !are_same_rows(call->fitted_rows, call->known[1]);
 }
 
 static void report_counts(const Training *training, const char *target)
@@ -118,20 +193,31 @@ static void train(void *argument)
     TrainingCall *call = training->call;
     const Model *initial = call->initial ? model_open(call->initial) : NULL;
     recipe_resolve(&call->recipe, initial);
-    Source source = source_describe(call->source);
-    SourceScan scan = {.source = &source,
+    SourceScan scan = {.source = &call->source,
                        .sink = SINK_TRAINING,
                        .make_plan = start_job,
-                       .receive = add_counts,
+                       .receive = take_news,
                        .argument = training};
-    training->request = choose_columns(&source, call->target, &call->recipe, initial, &scan.columns);
+    training->request = choose_columns(&call->source, call->target, &call->recipe, initial, &scan.columns);
     training->rules = recipe_column_rules(&call->recipe, training->request);
     training->settings = job_settings(call->recipe.options.n_jobs);
     training->settings.options = call->recipe.options;
     scan.most_processes = training->processes = scan_process_limit(training->settings.threads);
     scan.row_cost = assumed_features(training->request) * cpu_operator_cost;
+    training->positions = scan.columns;
+    training->columns = hash_columns(training->request);
+    if (call->name)
+        training->seen = row_set_create();
+    if (call->withheld) {
+        training->withheld_type = withheld_row_type(&call->source);
+        training->row_memory = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm row", ALLOCSET_SMALL_SIZES);
+    }
     scan_run(&scan);
+    if (call->may_be_empty && training->counts.sent == 0)
+        return;
     report_counts(training, call->target);
+    if (call->name && !record_rows(training))
+        return;
 
     engine_send(training->job.link, MESSAGE_FINISH, &training->counts.sent, sizeof training->counts.sent, -1);
     engine_receive(training->job.link, MESSAGE_BINNED);
@@ -141,6 +227,16 @@ static void train(void *argument)
     call->timing = (Timing){training->job.gpu, read_seconds, seconds - read_seconds, seconds};
     MemoryContextSwitchTo(training->caller);
     call->result = model_seal(&model);
+}
+
+TrainingCall training_call(Oid function, const char *name, const char *target, Jsonb *options)
+{
+    TrainingCall call = {.name = name, .target = target, .recipe = recipe_parse(options)};
+    const JsonbValue *initial = recipe_value(&call.recipe, "init_model");
+    if (initial)
+        call.initial = DatumGetByteaP(
+            registry_fetch(function, cstring_to_text(option_string("init_model", initial)), LIVE_VERSION, NULL));
+    return call;
 }
 
 void run_training(TrainingCall *call)

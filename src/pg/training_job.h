@@ -1,17 +1,45 @@
-/* Reads a source into the engine and waits for the result: a model, or for gbm_evaluate just its metrics. */
+/* Reads a source into the engine and waits for the result: a model, or for an evaluation just its metrics. */
 #pragma once
 
 #include "pg/recipe.h"
-#include "pg/registry.h"
+#include "pg/row_set.h"
+#include "pg/source.h"
+
+#include "utils/array.h"
+#include "utils/tuplestore.h"
+
+typedef struct Timing {
+    int gpu;
+    double read_seconds, boost_seconds, seconds;
+} Timing;
 
 typedef struct TrainingCall {
-    const char *name; /* or NULL */
-    const char *source, *target;
+    const char *name; /* NULL unless the model is to be stored */
+    Source source;
+    const char *target;
     Recipe recipe;
     const bytea *initial; /* a model to continue or to evaluate, or NULL */
+    bool may_be_empty;
 
-    bytea *result;
+    /* When retraining. */
+    const FittedRows *known[2]; /* the live version's and a rejected one's; on the same rows, nothing is learned */
+    Tuplestorestate *withheld;  /* takes some rows that are new to the first, each followed by its part */
+
+    bytea *result; /* NULL if the rows were known, or there were none */
     Timing timing;
+    ArrayType *columns; /* the names of those that were read as features */
+    FittedRows *fitted_rows;
 } TrainingCall;
 
+/* Parses the options, and fetches any model that they continue. */
+TrainingCall training_call(Oid function, const char *name, const char *target, Jsonb *options);
 void run_training(TrainingCall *call);
+
+/* The source's columns, and the part. */
+#define PART_COLUMN "pg_gbm part"
+TupleDesc withheld_row_type(const Source *source);
+
+static inline bool are_same_rows(const FittedRows *a, const FittedRows *b)
+{
+    return a && b && a->columns == b->columns && a->fingerprint == b->fingerprint;
+}
