@@ -149,6 +149,13 @@ CREATE FUNCTION gbm_fit(source text, target text, options jsonb DEFAULT '{}') RE
 CREATE FUNCTION gbm_train(name text, source text, target text, options jsonb DEFAULT '{}', promote boolean DEFAULT true)
     RETURNS @extschema@.gbm_summary AS 'MODULE_PATHNAME' LANGUAGE c;
 
+CREATE FUNCTION gbm_tune(name text, source text, target text, options jsonb DEFAULT '{}', trials integer DEFAULT 30,
+                         promote boolean DEFAULT true)
+    RETURNS @extschema@.gbm_summary AS 'MODULE_PATHNAME' LANGUAGE c;
+
+CREATE FUNCTION gbm_cv(source text, target text, options jsonb DEFAULT '{}', folds integer DEFAULT 5)
+    RETURNS TABLE (metric text, mean double precision, stddev double precision) AS 'MODULE_PATHNAME' LANGUAGE c ROWS 5;
+
 CREATE FUNCTION gbm_save(name text, model bytea, promote boolean DEFAULT true) RETURNS @extschema@.gbm_summary
     AS 'MODULE_PATHNAME' LANGUAGE c;
 

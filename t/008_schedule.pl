@@ -9,7 +9,8 @@ chomp(my $libraries = `pg_config --pkglibdir`);
 plan skip_all => 'pg_cron is not installed' unless -e "$libraries/pg_cron.so";
 
 my $node = start_node('schedule', "shared_preload_libraries = pg_cron\ncron.use_background_workers = on");
-query($node, 'CREATE ROLE ann LOGIN; CREATE DATABASE other TEMPLATE postgres');
+query($node, 'CREATE ROLE ann LOGIN; CREATE DATABASE other');
+$node->safe_psql('other', 'CREATE EXTENSION pg_gbm; ' . query($node, q{SELECT pg_get_functiondef('noise'::regproc)}));
 sub as_ann { return $node->safe_psql($_[0], $_[1], extra_params => [ '-U', 'ann' ]) }
 sub error_of { return ($node->psql($_[0], $_[1], extra_params => [ '-U', 'ann' ]))[2] }
 my $name = q{'it''s; --'};

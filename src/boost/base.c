@@ -82,6 +82,8 @@ void fit_base(Booster *booster)
     Grower *grower = &booster->work.grower;
     const Grower boosting = *grower;
     Objective objective = booster->task->objective;
+    if (booster->model->base)
+        gbm_free(booster->model->base);
     booster->model->base = GBM_NEW(double, grower->outputs);
     if (booster->initial || needs_lineup(objective))
         return;

@@ -10,12 +10,13 @@ typedef struct Label {
     uint32_t domain;
 } Label;
 
-/* A row is held out if its key is above the threshold: a column's key, the hash of one, or the row's own hash. */
+/* A row's part follows from a key: a column's, the hash of one, or the row's own hash. */
 typedef struct Holdout {
     Label by;
-    bool is_hashed;
+    bool is_hashed, is_stratified;
     uint64_t salt;
-    Key threshold;
+    uint32_t parts, folds; /* the first fold holds out the last part */
+    const Key *boundaries; /* parts - 1 of them, for each class if it is stratified; each is its part's last key */
     float watched_share;
 } Holdout;
 
@@ -47,11 +48,10 @@ GBM_INLINE Key holdout_key(const Holdout *holdout, const RawRow *raw)
     return holdout->is_hashed ? hash_mix(key + holdout->salt) | 1 : key;
 }
 
-GBM_INLINE Side side_of(const Holdout *holdout, Key key, uint32_t hash)
+GBM_INLINE uint8_t part_of(const Holdout *holdout, uint32_t stratum, Key key)
 {
-    return key > holdout->threshold                       ? SIDE_HELD_OUT
-           : hash_fraction(hash) < holdout->watched_share ? SIDE_WATCHED
-                                                          : SIDE_FITTED;
+    uint32_t count = holdout->parts - 1;
+    return (uint8_t)(key ? keys_at_most(holdout->boundaries + (size_t)stratum * count, count, key - 1) : 0);
 }
 
 GBM_INLINE void bin_row_labels(const Binner *binner, const RawRow *raw, const Page *page, uint32_t row)
@@ -63,7 +63,7 @@ GBM_INLINE void bin_row_labels(const Binner *binner, const RawRow *raw, const Pa
                 ? coder_code(&binner->coder, &binner->classes, label_key(raw, labels[ROLE_TARGET], 0)) - 1
                 : label_number(raw, labels[ROLE_TARGET], t, 0);
     uint64_t hash = row_hash(raw);
-    page->sides[row] = (uint8_t)side_of(&binner->holdout, holdout_key(&binner->holdout, raw), (uint32_t)hash);
+    page->parts[row] = part_of(&binner->holdout, binner->holdout.is_stratified ? (uint32_t)page->targets[row] : 0, holdout_key(&binner->holdout, raw));
     if (page->full_hashes)
         page->full_hashes[row] = hash;
     if (page->group_keys) {

@@ -1,17 +1,8 @@
 /* The rounds: gradients, trees, metrics, and when to stop. */
 #include "boost/booster.h"
 
-/* With no rows to tell when to stop, a job that chose its own rounds takes so many. */
-#define UNVALIDATED_ROUNDS 200
-
-/* One pass from the base to the last round. A refit is a second one. */
-typedef struct Pass {
-    Phase phase;
-    uint32_t rounds;
-    double started;
-    uint32_t judged, best; /* rounds whose metrics have been looked at, and the best of them */
-    bool is_over;
-} Pass;
+/* A refit has more rows, and gets so many more rounds if pg_gbm chose them. */
+#define REFIT_ROUNDS 1.1
 
 void reset_margins(Booster *booster, const double *base)
 {
@@ -81,14 +72,12 @@ static bool stops_early(const Booster *booster, const Pass *pass)
 static void judge_rounds(Booster *booster, Pass *pass)
 {
     const History *history = &booster->history;
-    double sign = METRIC_SPECS[history->series[history->series_count - 1].metric.kind].prefers_high ? -1 : 1;
     history_collect(booster);
     for (; pass->judged < history_rounds(history) && !pass->is_over; pass->judged++) {
-        double value = sign * history_value(history, pass->judged);
-        if (!stops_early(booster, pass) || !(value >= sign * history_value(history, pass->best)))
+        if (!stops_early(booster, pass) || !(history_loss(history, pass->judged) >= history_loss(history, pass->best)))
             pass->best = pass->judged;
-        pass->is_over =
-            stops_early(booster, pass) && pass->judged - pass->best >= booster->options->early_stopping_rounds;
+        pass->is_over = stops_early(booster, pass) && pass->judged >= pass->least_rounds &&
+                        pass->judged - pass->best >= booster->options->early_stopping_rounds;
     }
 }
 
@@ -120,13 +109,29 @@ static bool is_out_of_time(const Booster *booster, const Pass *pass)
     return options->time_limit > 0 && monotonic_seconds() > (refits ? (pass->started + end) / 2 : end);
 }
 
-/* Returns the rounds to keep. */
-static uint32_t run_pass(Booster *booster, Pass *pass)
+static void discard_trees(ByteBuffer *trees)
+{
+    for (const Tree *tree = BUFFER_ITEMS(trees, Tree); tree < BUFFER_ITEMS(trees, Tree) + BUFFER_COUNT(trees, Tree);
+         tree++)
+    {
+        for (const TreeNode *node = tree->nodes; node < tree->nodes + tree->node_count; node++)
+            if (node->set)
+                gbm_free(node->set);
+        gbm_free(tree->nodes);
+    }
+    trees->size = 0;
+}
+
+uint32_t run_pass(Booster *booster, Pass *pass)
 {
     Grower *grower = &booster->work.grower;
     History *history = &booster->history;
     pass->started = monotonic_seconds();
     grower->fits_all_rows = pass->phase == PHASE_REFITTING || history->side_rows[SIDE_HELD_OUT] == 0;
+    discard_trees(&booster->archive.trees);
+    if (pass->phase == PHASE_BOOSTING)
+        history->values.size = 0;
+    take_statistics(booster);
     fit_base(booster);
     reset_margins(booster, booster->model->base);
     take_gradients(booster);
@@ -146,15 +151,8 @@ static uint32_t run_pass(Booster *booster, Pass *pass)
         report_progress(booster, pass, round);
         pass->is_over |= is_out_of_time(booster, pass);
     }
+    booster->rounds_run += round;
     return pass->phase == PHASE_BOOSTING ? pass->best + 1 : round;
-}
-
-static void discard_trees(ByteBuffer *trees)
-{
-    for (const Tree *tree = BUFFER_ITEMS(trees, Tree); tree < BUFFER_ITEMS(trees, Tree) + BUFFER_COUNT(trees, Tree);
-         tree++)
-        gbm_free(tree->nodes);
-    trees->size = 0;
 }
 
 static void evaluate(Booster *booster)
@@ -178,14 +176,17 @@ void booster_run(Booster *booster)
     }
     grower->adds_leaves = options->booster == BOOSTER_TREES && options->num_parallel_tree == 1 &&
                           !needs_lineup(grower->loss.objective);
-    bool has_holdout = booster->history.side_rows[SIDE_HELD_OUT] > 0;
-    Pass pass = {.phase = PHASE_BOOSTING, .rounds = (uint32_t)options->n_estimators};
-    if (options->chooses_rounds && !(has_holdout && options->early_stopping_rounds))
-        pass.rounds = UNVALIDATED_ROUNDS;
-    uint32_t rounds = model->rounds = run_pass(booster, &pass);
-    history_store(booster, pass.judged);
-    if (options->refit && has_holdout) {
-        discard_trees(&booster->archive.trees);
+    if (options->chosen || options->chooses_rounds)
+        choose_settings(booster);
+    if (options->folds) {
+        cross_validate(booster, options->early_stopping_rounds ? validate(booster).rounds : (uint32_t)options->n_estimators);
+        return;
+    }
+    uint32_t rounds = model->rounds = validate(booster).rounds;
+    history_store(booster, history_rounds(&booster->history));
+    if (options->refit && booster->history.side_rows[SIDE_HELD_OUT] > 0) {
+        if (options->chooses_rounds)
+            rounds = (uint32_t)GBM_MIN(rounds * REFIT_ROUNDS, (double)options->n_estimators);
         rounds = run_pass(booster, &(Pass){.phase = PHASE_REFITTING, .rounds = rounds, .judged = UINT32_MAX});
     }
     model->trees = BUFFER_ITEMS(&booster->archive.trees, Tree);

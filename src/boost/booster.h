@@ -3,6 +3,7 @@
 
 #include "boost/archive.h"
 #include "boost/dataset.h"
+#include "boost/features.h"
 #include "boost/task.h"
 
 /* What the host knows of one tree's nodes while it chooses the splits. */
@@ -14,11 +15,12 @@ typedef struct ChosenTree {
 /* The rounds' metrics. They wait on the device as the trees do. */
 typedef struct History {
     Series *series;
+    const Series *shared_series;
     uint32_t series_count, capacity, waiting;
     Total *totals, *host_totals;
     double side_rows[SIDE_COUNT], side_weights[SIDE_COUNT];
     ByteBuffer values; /* per round and series */
-    double *constants; /* per series: the values before any tree, or NULL */
+    ByteBuffer constants; /* per series: the values before any tree, unless a model is being continued */
 } History;
 
 /* Every tree so far, on the device, so that DART can take some out of the margins and put them back. */
@@ -34,7 +36,10 @@ typedef struct Forest {
 typedef struct Booster {
     Store *store;
     const Device *device;
-    const Options *options;
+    Options *options; /* the chosen ones change from trial to trial */
+    uint32_t deepest, rounds_run;
+    uint8_t *is_barred; /* per feature */
+    Holdout holdout;
     const Task *task;
     Model *model;
     Model *initial;
@@ -58,10 +63,44 @@ static inline void run_step(Booster *booster, Step step, size_t count)
 void booster_reserve(Booster *booster, const Storage *storage, const Storage *shared_storage,
                      const ColumnRule *rules);
 
-/* booster.c: sets the model's base, trees and curves. */
+
+/* Takes on the options as they are now. Trees can be no deeper than those that memory was taken for. */
+void booster_configure(Booster *booster);
+
+/* One pass from the base to the last round. A refit is a further one. */
+typedef struct Pass {
+    Phase phase;
+    uint32_t rounds, least_rounds;
+    double started;
+    uint32_t judged, best; /* rounds whose metrics have been looked at, and the best of them */
+    bool is_over;
+} Pass;
+
+/* booster.c: booster_run sets the model's base, trees and curves. run_pass returns the rounds to keep. */
 void booster_run(Booster *booster);
+uint32_t run_pass(Booster *booster, Pass *pass);
 void reset_margins(Booster *booster, const double *base);
 void take_gradients(Booster *booster);
+
+typedef struct Validation {
+    uint32_t rounds; /* the best number */
+    double loss;
+} Validation;
+
+/* validation.c: validate leaves the folds' mean curves in the history, and the last one's trees in the archive. */
+void enter_fold(Booster *booster, uint32_t fold);
+Validation validate(Booster *booster);
+void cross_validate(Booster *booster, uint32_t rounds);
+
+/* settings.c */
+void choose_settings(Booster *booster);
+
+/* derived.c. Statistics are taken from the rows that are fitted. */
+typedef enum DerivedKind { KIND_CALENDAR, KIND_SINGLE, KIND_PAIR, KIND_COUNT } DerivedKind;
+DerivedKind derived_kind(const Feature *feature);
+void plan_derived_features(Model *model, const Task *task, const TrainingRequest *request, FeatureUsage **usage);
+void choose_pairs(Model *model, const double *gains);
+void take_statistics(Booster *booster);
 
 /* base.c */
 void fit_base(Booster *booster);
@@ -82,6 +121,8 @@ void lineup_derive(Booster *booster);
 
 /* history.c. The margins are measured just after take_gradients. */
 void history_open(Booster *booster);
+History history_create(Booster *booster, const Metric *metrics, uint32_t count, bool watches_fitted);
+void count_sides(Booster *booster);
 void history_measure(Booster *booster);
 void history_measure_constant(Booster *booster);
 void history_collect(Booster *booster);
@@ -98,6 +139,18 @@ static inline uint32_t history_rounds(const History *history)
 static inline double history_value(const History *history, uint32_t round)
 {
     return BUFFER_ITEMS(&history->values, double)[((size_t)round + 1) * history->series_count - 1];
+}
+
+static inline bool history_prefers_high(const History *history)
+{
+    uint32_t kind = history->series[history->series_count - 1].metric.kind;
+    return METRIC_SPECS[kind].prefers_high;
+}
+
+/* That value, negated if higher is better. */
+static inline double history_loss(const History *history, uint32_t round)
+{
+    return history_prefers_high(history) ? -history_value(history, round) : history_value(history, round);
 }
 
 /* dart.c. dart_drop returns whether it changed the margins. */

@@ -55,18 +55,23 @@ void model_compact(Model *model)
     model->columns = columns;
     model->column_count = column_count;
 
-    Renumbering *features = GBM_NEW(Renumbering, model->feature_count);
+    Renumbering *features = GBM_NEW(Renumbering, tree_feature_count(model));
+    uint32_t derived_count = 0;
     visit_splits(model, features, mark_split);
-    for (uint32_t f = 0; f < model->feature_count; f++) {
+    for (uint32_t f = 0; f < tree_feature_count(model); f++) {
         Feature feature = model->features[f];
         feature.column = column_numbers[feature.column];
-        if (column_is_sparse(&columns[feature.column]) && !features[f].number)
+        if ((column_is_sparse(&columns[feature.column]) || feature.derivation) && !features[f].number)
             continue;
-        if (!columns[feature.column].is_categorical)
+        if (!feature_is_categorical(model, &feature))
             keep_used_cuts(&feature, features[f].rules);
+        for (int i = 0; i < 2 && feature.derivation; i++)
+            feature.sources[i] = features[feature.sources[i]].number;
+        derived_count += feature.derivation != NOT_DERIVED;
         model->features[feature_count] = feature;
         features[f].number = feature_count++;
     }
-    model->feature_count = feature_count;
+    model->feature_count = feature_count - derived_count;
+    model->derived_count = derived_count;
     visit_splits(model, features, renumber_split);
 }

@@ -23,7 +23,7 @@ static PageLayout lay_out_page(const Dataset *dataset, PageShape shape, char *ba
     PageLayout layout = {.page = {.rows = shape.rows, .pitch = round_up(shape.rows, PITCH_MULTIPLE)}};
     Page *page = &layout.page;
     size_t pitch = page->pitch, cells = pitch * grower->outputs,
-           nodes = (size_t)grower->max_nodes * grower->outputs;
+           nodes = (size_t)dataset->max_nodes * grower->outputs;
     page->groups = carve(base, &layout, pitch * GROUP_WIDTH * group_count(&grower->storage));
     /* Rows in a leaf read column 0 and ignore it, so there is always one. */
     page->columns = carve(base, &layout, pitch * GBM_MAX(grower->storage.row_bytes, 1));
@@ -34,6 +34,7 @@ static PageLayout lay_out_page(const Dataset *dataset, PageShape shape, char *ba
     uint32_t objective = grower->loss.objective;
     page->targets = carve(base, &layout, pitch * grower->loss.target_count * sizeof(double));
     page->hashes = carve(base, &layout, pitch * sizeof(uint32_t));
+    page->parts = carve(base, &layout, pitch);
     page->sides = carve(base, &layout, pitch);
     page->weights = carve(base, &layout, needs->weights ? pitch * sizeof(float) : 0);
     page->starts = carve(base, &layout, needs->starts ? cells * sizeof(double) : 0);
@@ -188,7 +189,7 @@ Dataset *dataset_build(Intake *intake, const Binner *binner, const Grower *growe
                        InitialModel *initial)
 {
     Dataset *dataset = GBM_NEW(Dataset, 1);
-    *dataset = (Dataset){.store = intake->store, .grower = grower, .needs = needs};
+    *dataset = (Dataset){.store = intake->store, .grower = grower, .max_nodes = grower->max_nodes, .needs = needs};
     Builder builder = {.intake = intake, .binner = binner, .dataset = dataset, .initial = initial};
     *BUFFER_PUSH(&builder.pages, StoredPage) = (StoredPage){0};
     for (uint32_t r = 0; r < BUFFER_COUNT(&intake->runs, Run); r++) {

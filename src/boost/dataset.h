@@ -24,6 +24,7 @@ typedef enum PageChange { PAGE_UNCHANGED, PAGE_BOOSTED, PAGE_REWRITTEN } PageCha
 typedef struct Dataset {
     Store *store;
     const Grower *grower;
+    uint32_t max_nodes; /* of the largest tree that it may grow */
     PageNeeds needs;
     uint32_t page_count;
     StoredPage *pages;

@@ -67,6 +67,7 @@ typedef struct Grower {
     bool adds_leaves;      /* taking gradients first adds the last trees to the margins */
     bool keeps_magnitudes; /* another tree will be fitted to these gradients */
     bool limits_interactions;
+    const uint8_t *is_barred;       /* per feature, or NULL */
     const ColumnRule *rules;        /* per feature, or NULL */
     const Derivatives *derivatives; /* by position in the lineup, for the objectives that have one */
 

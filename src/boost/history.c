@@ -29,7 +29,7 @@ char *metric_name(Metric metric)
     return copy_text(name, (size_t)length);
 }
 
-static void count_sides(Booster *booster)
+void count_sides(Booster *booster)
 {
     History *history = &booster->history;
     size_t size = 2 * SIDE_COUNT * sizeof(Total);
@@ -60,53 +60,74 @@ static void check_sides(const Booster *booster)
                  "every row is held out for validation");
 }
 
-static void list_series(Booster *booster)
+static void list_series(const Booster *booster, History *history, const Metric *metrics, uint32_t count, bool watches_fitted)
 {
-    const Options *options = booster->options;
-    const ObjectiveSpec *objective = &OBJECTIVE_SPECS[booster->task->objective];
-    History *history = &booster->history;
-    Metric usual = usual_metric(booster->task->objective);
-    const Metric *metrics = options->metric_count ? options->metrics : &usual;
-    uint32_t count = GBM_MAX(options->metric_count, 1);
     history->series = GBM_NEW(Series, 2 * count);
     for (const Metric *metric = metrics; metric < metrics + count; metric++) {
         bool is_curve = metric->kind == METRIC_AUC || metric->kind == METRIC_PR_AUC;
-        if (!(METRIC_SPECS[metric->kind].families & objective->family) ||
+        if (!(METRIC_SPECS[metric->kind].families & OBJECTIVE_SPECS[booster->task->objective].family) ||
             (is_curve && booster->model->output_count > 1))
             gbm_fail(SQLSTATE_BAD_PARAMETER, "Leave the option \"eval_metric\" out to get the objective's own.",
                      "metric \"%s\" does not suit this model, whose objective is \"%s\"", metric_name(*metric),
                      booster->model->objective);
-        if (!options->only_evaluates)
+        if (watches_fitted)
             history->series[history->series_count++] = (Series){*metric, SIDE_WATCHED};
         if (history->side_rows[SIDE_HELD_OUT] > 0)
             history->series[history->series_count++] = (Series){*metric, SIDE_HELD_OUT};
     }
 }
 
-void history_open(Booster *booster)
+History history_create(Booster *booster, const Metric *metrics, uint32_t count, bool watches_fitted)
 {
     Store *store = booster->store;
-    History *history = &booster->history;
     Work *work = &booster->work;
-    count_sides(booster);
-    check_sides(booster);
-    list_series(booster);
-    size_t round_bytes = 2 * (size_t)history->series_count * sizeof(Total);
-    history->capacity = (uint32_t)GBM_CLAMP(MIB / round_bytes, 1, booster->archive.capacity);
-    history->totals = store_zeros(store, history->capacity * round_bytes);
-    history->host_totals = gbm_alloc(history->capacity * round_bytes);
-    work->series = store_share(store, history->series, history->series_count * sizeof(Series));
-    work->centre = booster->initial ? booster->initial->base[0] : 0;
+    History history = {0};
+    memcpy(history.side_rows, booster->history.side_rows, sizeof history.side_rows);
+    memcpy(history.side_weights, booster->history.side_weights, sizeof history.side_weights);
+    list_series(booster, &history, metrics, count, watches_fitted);
+    size_t round_bytes = 2 * (size_t)history.series_count * sizeof(Total);
+    history.capacity = (uint32_t)GBM_CLAMP(MIB / round_bytes, 1, booster->archive.capacity);
+    history.totals = store_zeros(store, history.capacity * round_bytes);
+    history.host_totals = gbm_alloc(history.capacity * round_bytes);
+    history.shared_series = store_share(store, history.series, history.series_count * sizeof(Series));
 
-    size_t rows = (size_t)GBM_MAX(history->side_rows[SIDE_WATCHED], history->side_rows[SIDE_HELD_OUT]);
-    for (const Series *series = history->series; series < history->series + history->series_count && !work->cursor;
-         series++)
+    size_t rows = booster->holdout.folds > 1 ? booster->model->rows
+                                             : (size_t)GBM_MAX(history.side_rows[SIDE_WATCHED], history.side_rows[SIDE_HELD_OUT]);
+    for (const Series *series = history.series; series < history.series + history.series_count && !work->cursor; series++)
         if (series->metric.kind == METRIC_AUC || series->metric.kind == METRIC_PR_AUC) {
             work->cursor = store_zeros(store, sizeof(uint32_t));
             work->sorting = store_sorting(store, rows);
             work->pairs = store_zeros(store, rows * sizeof(Pair));
             work->partial_sums = store_zeros(store, partial_sum_count(rows) * sizeof(Pair));
         }
+    return history;
+}
+
+/* Folds that nobody asked for give way to a single one if some are empty. */
+static void check_folds(Booster *booster)
+{
+    for (uint32_t fold = 1; fold < booster->holdout.folds; fold++) {
+        enter_fold(booster, fold);
+        double held_out = booster->history.side_rows[SIDE_HELD_OUT];
+        if (held_out > 0 && held_out < (double)booster->model->rows)
+            continue;
+        if (booster->options->folds)
+            gbm_fail(SQLSTATE_BAD_DATA, "Use fewer folds.", "there are too few distinct rows, groups or times for %u folds",
+                     booster->options->folds);
+        booster->holdout.folds = 1;
+    }
+}
+
+void history_open(Booster *booster)
+{
+    const Options *options = booster->options;
+    check_folds(booster);
+    enter_fold(booster, 0);
+    check_sides(booster);
+    Metric usual = usual_metric(booster->task->objective);
+    booster->history = history_create(booster, options->metric_count ? options->metrics : &usual,
+                                      GBM_MAX(options->metric_count, 1), !options->only_evaluates);
+    booster->work.centre = booster->initial ? booster->initial->base[0] : 0;
 }
 
 static void measure_curve(Booster *booster)
@@ -128,6 +149,7 @@ void history_measure(Booster *booster)
     Work *work = &booster->work;
     Total *totals = history->totals + 2 * (size_t)history->series_count * history->waiting++;
     bool has_pointwise = false;
+    work->series = history->shared_series;
     for (uint32_t s = 0; s < history->series_count; s++) {
         uint32_t kind = history->series[s].metric.kind;
         work->one_series = history->series[s];
@@ -169,7 +191,8 @@ void history_measure_constant(Booster *booster)
     History *history = &booster->history;
     history_measure(booster);
     history_collect(booster);
-    history->constants = BUFFER_ITEMS(&history->values, double);
+    buffer_release(&history->constants);
+    history->constants = history->values;
     history->values = (ByteBuffer){0};
 }
 
@@ -182,7 +205,7 @@ void history_store(Booster *booster, uint32_t rounds)
     for (uint32_t s = 0; s < history->series_count; s++) {
         Curve *curve = &model->curves[s];
         *curve = (Curve){metric_name(history->series[s].metric), history->series[s].side == SIDE_HELD_OUT, rounds,
-                         GBM_NEW(double, rounds), history->constants ? history->constants[s] : NAN};
+                         GBM_NEW(double, rounds), history->constants.size ? BUFFER_ITEMS(&history->constants, double)[s] : NAN};
         for (size_t round = 0; round < rounds; round++)
             curve->values[round] = BUFFER_ITEMS(&history->values, double)[round * history->series_count + s];
         if (curve->is_held_out && isnan(curve->values[rounds - 1]))

@@ -115,12 +115,12 @@ void model_prepend(Model *model, Model *earlier)
     uint32_t *numbers[2], count = 0, merged_count = 0;
     Origin *origins = GBM_NEW(Origin, earlier->feature_count + model->feature_count);
     for (int m = 0; m < 2; m++) {
-        numbers[m] = GBM_NEW(uint32_t, both[m]->feature_count);
+        numbers[m] = GBM_NEW(uint32_t, tree_feature_count(both[m]));
         for (uint32_t f = 0; f < both[m]->feature_count; f++)
             origins[count++] = (Origin){&both[m]->features[f], &numbers[m][f], m};
     }
     qsort(origins, count, sizeof *origins, compare_origins);
-    Feature *merged = GBM_NEW(Feature, count);
+    Feature *merged = GBM_NEW(Feature, count + earlier->derived_count);
     for (const Origin *origin = origins; origin < origins + count; origin++) {
         if (merged_count && compare_features(&merged[merged_count - 1], origin->feature) == 0)
             merge_keys(model->columns, &merged[merged_count - 1], origin->feature);
@@ -129,7 +129,14 @@ void model_prepend(Model *model, Model *earlier)
         *origin->number = merged_count - 1;
     }
 
-    Coder coder = coder_build(model->columns, merged, merged_count);
+    for (uint32_t d = 0; d < earlier->derived_count; d++) {
+        Feature *feature = &merged[numbers[0][earlier->feature_count + d] = merged_count + d];
+        *feature = earlier->features[earlier->feature_count + d];
+        for (int i = 0; i < 2; i++)
+            feature->sources[i] = numbers[0][feature->sources[i]];
+    }
+
+    Coder coder = coder_build(model->columns, merged, merged_count + earlier->derived_count);
     ByteBuffer trees = {0};
     for (int m = 0; m < 2; m++) {
         for (const Tree *tree = both[m]->trees; tree < both[m]->trees + both[m]->tree_count; tree++)
@@ -140,6 +147,7 @@ void model_prepend(Model *model, Model *earlier)
     }
     model->features = merged;
     model->feature_count = merged_count;
+    model->derived_count = earlier->derived_count;
     model->trees = BUFFER_ITEMS(&trees, Tree);
     model->tree_count += earlier->tree_count;
     model->base = earlier->base;

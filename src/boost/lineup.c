@@ -23,21 +23,21 @@ static void read_page(const Device *device, const Page *page, Rows rows)
     double *targets = download_array(device, page->targets, page->rows * sizeof(double));
     double *latest = download_array(device, page->latest, page->rows * sizeof(double));
     float *weights = download_array(device, page->weights, page->rows * sizeof(float));
-    uint8_t *sides = download_array(device, page->sides, page->rows);
+    uint8_t *parts = download_array(device, page->parts, page->rows);
     device->download(rows.hashes, page->full_hashes, page->rows * sizeof(Key));
     if (page->group_keys)
         device->download(rows.keys, page->group_keys, page->rows * sizeof(Key));
     for (uint32_t r = 0; r < page->rows; r++) {
         rows.members[r] =
-            (Member){0, targets[r], page->weights ? weights[r] : 1, 0, sides[r], latest[r] == targets[r]};
+            (Member){0, targets[r], page->weights ? weights[r] : 1, 0, 0, latest[r] == targets[r]};
         /* A group that the holdout cuts through becomes two. */
         rows.keys[r] =
-            page->group_keys ? hash_mix(rows.keys[r]) + (sides[r] == SIDE_HELD_OUT) : ~key_of_double(targets[r]);
+            page->group_keys ? hash_mix(rows.keys[r]) + parts[r] : ~key_of_double(targets[r]);
     }
     gbm_free(targets);
     gbm_free(latest);
     gbm_free(weights);
-    gbm_free(sides);
+    gbm_free(parts);
 }
 
 static void sort_by(Sorting *sorting, const Key *keys, size_t count)

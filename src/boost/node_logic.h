@@ -24,6 +24,8 @@ GBM_INLINE bool node_may_split(const TreeState *tree, const GrowNode *node)
 GBM_INLINE bool node_may_use(const Grower *grower, uint32_t output, uint32_t depth, const GrowNode *node,
                              uint32_t feature)
 {
+    if (grower->is_barred && grower->is_barred[feature])
+        return false;
     if (grower->limits_interactions && node->last_feature != NO_FEATURE && node->last_feature != feature &&
         !(node->interactions & grower->rules[feature].interactions))
         return false;

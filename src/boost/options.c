@@ -144,8 +144,71 @@ const OptionSpec OPTION_SPECS[] = {
     {OTHER("init_model xgb_model", "a stored model's name"), .is_transient = true, .group = "Running",
      .description = "Adds rounds to this model, with its columns and objective."},
     {INTEGER(verbosity, " verbose", 1, -1, 3), .is_transient = true, .group = "Running",
-     .description = "At 0 or less, no NOTICEs."},
+     .description = "At 0 or less, no NOTICEs. From 2 on, one for each set of settings that is tried."},
 };
 // clang-format on
 
 const size_t OPTION_COUNT = GBM_COUNT(OPTION_SPECS);
+
+#define TUNABLE(name, is_integer) {#name, offsetof(Options, name), is_integer}
+
+const TunableSpec TUNABLES[TUNABLE_COUNT] = {
+    [TUNABLE_RATE] = TUNABLE(learning_rate, false),
+    [TUNABLE_PATIENCE] = TUNABLE(early_stopping_rounds, true),
+    [TUNABLE_DEPTH] = TUNABLE(max_depth, true),
+    [TUNABLE_CHILD_WEIGHT] = TUNABLE(min_child_weight, false),
+    [TUNABLE_L2] = TUNABLE(reg_lambda, false),
+    [TUNABLE_ROWS] = TUNABLE(subsample, false),
+    [TUNABLE_COLUMNS] = TUNABLE(colsample_bynode, false),
+};
+
+double tunable_get(const Options *options, Tunable tunable)
+{
+    const void *field = (const char *)options + TUNABLES[tunable].offset;
+    return TUNABLES[tunable].is_integer ? (double)*(const int64_t *)field : *(const double *)field;
+}
+
+void tunable_set(Options *options, Tunable tunable, double value)
+{
+    void *field = (char *)options + TUNABLES[tunable].offset;
+    if (TUNABLES[tunable].is_integer)
+        *(int64_t *)field = (int64_t)value;
+    else
+        *(double *)field = value;
+}
+
+static void add_metric(Options *options, MetricKind kind, uint32_t at)
+{
+    for (uint32_t m = 0; m < options->metric_count; m++)
+        if (options->metrics[m].kind == kind && options->metrics[m].at == at)
+            return;
+    options->metrics[options->metric_count++] = (Metric){kind, at};
+}
+
+void list_usual_metrics(Options *options, Objective objective, uint32_t outputs)
+{
+    options->metric_count = 0;
+    const ObjectiveSpec *spec = &OBJECTIVE_SPECS[objective];
+    add_metric(options, usual_metric(objective).kind, usual_metric(objective).at);
+    if (spec->family == FAMILY_RANKING) {
+        add_metric(options, METRIC_NDCG, USUAL_RANKS);
+        add_metric(options, METRIC_NDCG, 0);
+        add_metric(options, METRIC_MAP, 0);
+    } else if (spec->family == FAMILY_MULTICLASS || objective == OBJECTIVE_LOGISTIC) {
+        add_metric(options, METRIC_ACCURACY, 0);
+        if (outputs == 1) {
+            add_metric(options, METRIC_AUC, 0);
+            add_metric(options, METRIC_PR_AUC, 0);
+        }
+    } else if (objective == OBJECTIVE_QUANTILE) {
+        for (uint32_t k = 0; k < GBM_MIN(outputs, MAX_QUANTILES); k++)
+            add_metric(options, METRIC_COVERAGE, k);
+    } else if (spec->family <= FAMILY_BINARY) {
+        add_metric(options, METRIC_RMSE, 0);
+        add_metric(options, METRIC_MAE, 0);
+        if (outputs == 1 && spec->family == FAMILY_REGRESSION) {
+            add_metric(options, METRIC_DEVIATION, 0);
+            add_metric(options, METRIC_SQUARED_DEVIATION, 0);
+        }
+    }
+}

@@ -5,6 +5,8 @@
 #include "boost/objectives.h"
 
 #define MAX_QUANTILES 100
+#define MAX_FOLDS 100
+#define MAX_TRIALS 10000
 #define MAX_METRICS 16
 #define MAX_INTERACTION_LISTS 64
 #define MAX_SYMMETRIC_DEPTH 16
@@ -13,6 +15,22 @@ typedef enum GrowPolicy { GROW_BY_DEPTH, GROW_BY_GAIN, GROW_SYMMETRIC } GrowPoli
 typedef enum SamplingMethod { SAMPLE_UNIFORMLY, SAMPLE_BY_GRADIENT } SamplingMethod;
 typedef enum BoosterKind { BOOSTER_TREES, BOOSTER_DART } BoosterKind;
 typedef enum Distribution { DISTRIBUTION_NORMAL, DISTRIBUTION_LOGISTIC, DISTRIBUTION_EXTREME } Distribution;
+
+/* The options that pg_gbm chooses when it is left to. */
+typedef enum Tunable {
+    TUNABLE_RATE,
+    TUNABLE_PATIENCE,
+    TUNABLE_DEPTH,
+    TUNABLE_CHILD_WEIGHT,
+    TUNABLE_L2,
+    TUNABLE_ROWS,
+    TUNABLE_COLUMNS,
+    TUNABLE_COUNT
+} Tunable;
+
+/* Memory and copy numbers are set up for these before anything is chosen. */
+#define DEEPEST_CHOSEN 10
+#define CHOSEN_SUBSAMPLE 0.8
 
 typedef struct Options {
     double missing;
@@ -34,12 +52,33 @@ typedef struct Options {
 
     double validation_fraction, time_limit;
     int64_t refit, early_stopping_rounds;
-    bool chooses_rounds;
+    uint32_t chosen;        /* a bit for each Tunable */
+    uint32_t trials, folds; /* of gbm_tune and gbm_cv; else 0 */
+    bool chooses_rounds, may_fold;
     bool is_holdout_optional; /* nobody asked for one, so a table that is too small does without */
     bool only_evaluates;      /* for gbm_evaluate: every row is held out, and nothing is learned */
 
     int64_t random_state, n_jobs, verbosity;
 } Options;
+
+typedef struct TunableSpec {
+    const char *name;
+    size_t offset;
+    bool is_integer;
+} TunableSpec;
+
+extern const TunableSpec TUNABLES[TUNABLE_COUNT];
+
+static inline bool is_chosen(const Options *options, Tunable tunable)
+{
+    return options->chosen >> tunable & 1;
+}
+
+double tunable_get(const Options *options, Tunable tunable);
+void tunable_set(Options *options, Tunable tunable, double value);
+
+/* Replaces the metrics with those that gbm_evaluate gives. The objective's own comes first. */
+void list_usual_metrics(Options *options, Objective objective, uint32_t outputs);
 
 /* What the options say about one column. */
 typedef struct ColumnRule {

@@ -44,8 +44,9 @@ typedef struct __attribute__((aligned(8))) Listed {
     uint32_t row, packed;
 } Listed;
 
-/* A watched row is fitted, and is one of those that the training metrics are measured on. */
-typedef enum Side { SIDE_FITTED, SIDE_WATCHED, SIDE_HELD_OUT, SIDE_COUNT } Side;
+/* A watched row is fitted, and is one of those that the training metrics are measured on. A later row is
+ * neither fitted nor measured. */
+typedef enum Side { SIDE_FITTED, SIDE_WATCHED, SIDE_HELD_OUT, SIDE_LATER, SIDE_COUNT } Side;
 
 typedef struct Page {
     uint32_t rows;
@@ -57,7 +58,7 @@ typedef struct Page {
     uint32_t *entry_count;
     double *targets;  /* per target and row */
     uint32_t *hashes; /* of the row; or of its copy number too, or of its ranking group */
-    uint8_t *sides;
+    uint8_t *parts, *sides; /* a fold holds out one part */
 
     /* Each of these is NULL unless the job needs it. */
     float *weights;

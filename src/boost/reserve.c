@@ -34,21 +34,14 @@ static Grower make_grower(const Booster *booster, const Storage *storage)
     const Options *options = booster->options;
     const Task *task = booster->task;
     const Model *model = booster->model;
-    double step = options->max_delta_step > 0 ? options->max_delta_step : INFINITY;
     Grower grower = {
         .storage = *storage,
         .loss = make_loss(booster->store, task, model, options),
-        .sampling = {.by_gradient = options->sampling_method == SAMPLE_BY_GRADIENT,
-                     .rows = (float)options->subsample,
-                     .per_tree = share_of(storage->feature_count, options->colsample_bytree)},
-        .penalties = {options->reg_lambda, options->reg_alpha, options->min_child_weight, options->gamma, -step,
-                      step},
         .outputs = model->output_count,
         .most_categories = (uint32_t)options->max_cat_threshold,
         .least_rows = options->min_child_samples > 1 ? (uint32_t)options->min_child_samples : 0,
         .count_bits = options->min_child_samples > 1 ? 64 - (uint32_t)__builtin_clzll(model->rows) : 0,
         .rows = model->rows,
-        .learning_rate = options->learning_rate / (double)options->num_parallel_tree,
         .cat_smooth = options->cat_smooth,
         .g_factor = 1,
         .h_unit = 1 / weight_scale(task),
@@ -57,8 +50,6 @@ static Grower make_grower(const Booster *booster, const Storage *storage)
             (OBJECTIVE_SPECS[task->objective].family == FAMILY_REGRESSION && !renews_leaves(task->objective)) ||
             model_find_role(model, ROLE_WEIGHT) >= 0 || task->class_weights,
     };
-    grower.sampling.per_level = share_of(grower.sampling.per_tree, options->colsample_bylevel);
-    grower.sampling.per_node = share_of(grower.sampling.per_level, options->colsample_bynode);
     if (task->objective == OBJECTIVE_SQUARED)
         grower.g_factor = residual_scale(task);
     grower.g_unit = grower.h_unit / grower.g_factor;
@@ -68,10 +59,10 @@ static Grower make_grower(const Booster *booster, const Storage *storage)
 static void share_rules(Booster *booster, const ColumnRule *by_column)
 {
     const Model *model = booster->model;
-    ColumnRule *rules = GBM_NEW(ColumnRule, model->feature_count);
-    for (uint32_t f = 0; f < model->feature_count; f++)
+    ColumnRule *rules = GBM_NEW(ColumnRule, tree_feature_count(model));
+    for (uint32_t f = 0; f < tree_feature_count(model); f++)
         rules[f] = by_column[model->features[f].column];
-    booster->work.grower.rules = store_share(booster->store, rules, model->feature_count * sizeof *rules);
+    booster->work.grower.rules = store_share(booster->store, rules, tree_feature_count(model) * sizeof *rules);
     booster->work.grower.limits_interactions = booster->options->limits_interactions;
 }
 
@@ -83,6 +74,22 @@ static uint64_t leaf_bound(const Options *options, uint64_t rows)
         return full;
     uint64_t tried = options->max_leaves ? (uint64_t)(options->max_leaves * options->max_depth) : full;
     return GBM_MAX(GBM_MIN(GBM_MIN(full, tried), rows), 2);
+}
+
+void booster_configure(Booster *booster)
+{
+    const Options *options = booster->options;
+    Grower *grower = &booster->work.grower;
+    Sampling *sampling = &grower->sampling;
+    double step = options->max_delta_step > 0 ? options->max_delta_step : INFINITY;
+    *sampling = (Sampling){.by_gradient = options->sampling_method == SAMPLE_BY_GRADIENT,
+                           .rows = (float)options->subsample,
+                           .per_tree = share_of(grower->storage.feature_count, options->colsample_bytree)};
+    sampling->per_level = share_of(sampling->per_tree, options->colsample_bylevel);
+    sampling->per_node = share_of(sampling->per_level, options->colsample_bynode);
+    grower->penalties = (Penalties){options->reg_lambda, options->reg_alpha, options->min_child_weight, options->gamma, -step, step};
+    grower->learning_rate = options->learning_rate / (double)options->num_parallel_tree;
+    grower->max_nodes = (uint32_t)(2 * leaf_bound(options, booster->model->rows));
 }
 
 static void reserve_renewal(Booster *booster)
@@ -149,7 +156,11 @@ void booster_reserve(Booster *booster, const Storage *storage, const Storage *sh
     Grower *grower = &booster->work.grower;
     uint64_t leaves = leaf_bound(options, booster->model->rows);
     *grower = make_grower(booster, shared_storage);
-    grower->max_nodes = (uint32_t)(2 * leaves);
+    booster_configure(booster);
+    booster->deepest = (uint32_t)options->max_depth;
+    booster->is_barred = GBM_NEW(uint8_t, storage->feature_count + 1);
+    if (options->chosen || options->chooses_rounds)
+        grower->is_barred = store_zeros(store, storage->feature_count + 1);
     for (uint32_t i = 0; i < storage->categorical_count; i++)
         grower->set_words =
             GBM_MAX(grower->set_words, divide_up(storage->places[storage->categorical[i]].bins, 32));

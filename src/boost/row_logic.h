@@ -25,7 +25,7 @@ GBM_INLINE double fitted_weight(const Grower *grower, const Page *page, uint32_t
     double weight = page->weights ? page->weights[row] : 1;
     if (grower->loss.class_weights)
         weight *= grower->loss.class_weights[(uint32_t)row_target(grower, page, output, row)];
-    return grower->fits_all_rows || page->sides[row] != SIDE_HELD_OUT ? weight : 0;
+    return grower->fits_all_rows || page->sides[row] < SIDE_HELD_OUT ? weight : 0;
 }
 
 GBM_INLINE Gradient row_gradient(const Grower *grower, const Page *page, uint32_t objective, uint32_t output,
@@ -49,7 +49,9 @@ GBM_INLINE Gradient tree_gradient(const Grower *grower, const Page *page, uint32
     Gradient gradient = page->gradients[output * page->pitch + row];
     if (grower->sampling.rows >= 1)
         return gradient;
-    return sample_gradient(&grower->sampling, gradient, page->hashes[row], grower->trees[output].sample_threshold);
+    float factor = sample_factor(&grower->sampling, gradient.g, page->hashes[row], grower->trees[output].sample_threshold);
+    Gradient sampled = {gradient.g * factor, gradient.h * factor};
+    return sampled;
 }
 
 /* Scales for one kind of gradient, from its magnitudes. */

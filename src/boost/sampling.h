@@ -18,7 +18,7 @@ typedef struct Sampling {
 /* Uniform on [0, 1). */
 GBM_INLINE float hash_fraction(uint32_t hash)
 {
-    return (float)(hash >> 8) * 0x1p-24F;
+    return (float)(int32_t)(hash >> 8) * 0x1p-24F;
 }
 
 GBM_INLINE float keep_chance(float size, float threshold)
@@ -44,14 +44,11 @@ GBM_INLINE float gradient_threshold(const uint32_t *counts, int first, int last,
 }
 
 /* Zero for a row that this tree leaves out. */
-GBM_INLINE Gradient sample_gradient(const Sampling *sampling, Gradient gradient, uint32_t row_hash, float threshold)
+GBM_INLINE float sample_factor(const Sampling *sampling, float gradient, uint32_t row_hash, float threshold)
 {
-    float chance = sampling->by_gradient ? keep_chance(fabsf(gradient.g), threshold) : sampling->rows;
-    float factor = hash_fraction(hash_mix32(row_hash ^ sampling->row_salt)) >= chance ? 0.0F
-                   : sampling->by_gradient                                            ? 1 / chance
-                                                                                      : 1.0F;
-    Gradient sampled = {gradient.g * factor, gradient.h * factor};
-    return sampled;
+    float chance = sampling->by_gradient ? keep_chance(fabsf(gradient), threshold) : sampling->rows;
+    float kept = sampling->by_gradient ? 1 / chance : 1.0F;
+    return hash_fraction(hash_mix32(row_hash ^ sampling->row_salt)) >= chance ? 0.0F : kept;
 }
 
 /* Where `item` lands in a random order of `count` items: a Feistel network, repeated until it lands inside. */

@@ -87,7 +87,7 @@ static void put_in_column(Planner *planner, Place *place, uint32_t number)
 /* Places the features whose column would have this width. */
 static void place_features(Planner *planner, uint32_t width, bool has_many_rare)
 {
-    for (uint32_t f = 0; f < planner->model->feature_count; f++) {
+    for (uint32_t f = 0; f < tree_feature_count(planner->model); f++) {
         Place *place = &planner->places[f];
         if (width != (place->bins <= 256 ? 1 : place->bins <= 65536 ? 2 : 4))
             continue;
@@ -108,13 +108,13 @@ static void place_features(Planner *planner, uint32_t width, bool has_many_rare)
 
 static void list_features(const Model *model, Storage *storage)
 {
-    uint32_t *categorical = GBM_NEW(uint32_t, model->feature_count);
-    uint32_t *direct = GBM_NEW(uint32_t, model->feature_count), *rare = GBM_NEW(uint32_t, model->feature_count);
-    for (uint32_t f = 0; f < model->feature_count; f++) {
+    uint32_t *categorical = GBM_NEW(uint32_t, tree_feature_count(model));
+    uint32_t *direct = GBM_NEW(uint32_t, tree_feature_count(model)), *rare = GBM_NEW(uint32_t, tree_feature_count(model));
+    for (uint32_t f = 0; f < tree_feature_count(model); f++) {
         const Place *place = &storage->places[f];
         if (place->is_categorical)
             categorical[storage->categorical_count++] = f;
-        if (column_is_sparse(&model->columns[model->features[f].column]))
+        if (column_is_sparse(&model->columns[model->features[f].column]) || model->features[f].derivation == DERIVED_STATISTIC)
             continue;
         if (place->offset != NO_COLUMN && place->base == 0)
             direct[storage->direct_count++] = f;
@@ -128,7 +128,7 @@ static void list_features(const Model *model, Storage *storage)
 
 Storage plan_storage(const Model *model, const FeatureUsage *usage)
 {
-    uint32_t count = model->feature_count, rare_features = 0, categorical = 0;
+    uint32_t count = tree_feature_count(model), rare_features = 0, categorical = 0;
     Planner planner = {
         .model = model, .usage = usage, .places = GBM_NEW(Place, count), .bundle_of = GBM_NEW(uint32_t, count)};
     for (uint32_t f = 0; f < count; f++)
@@ -136,7 +136,7 @@ Storage plan_storage(const Model *model, const FeatureUsage *usage)
     /* A few rare features cost less as one more group of columns than as a second kind of storage. */
     bool has_many_rare = rare_features > GROUP_WIDTH;
     for (uint32_t f = 0; f < count; f++) {
-        bool is_categorical = model->columns[model->features[f].column].is_categorical;
+        bool is_categorical = feature_is_categorical(model, &model->features[f]);
         planner.places[f] = (Place){.bins = model->features[f].key_count + (is_categorical ? 1 : 2),
                                     .default_bin = usage[f].default_bin,
                                     .offset = NO_COLUMN,

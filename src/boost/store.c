@@ -171,6 +171,7 @@ Coder store_share_coder(Store *store, const Coder *coder)
     shared.features = store_share(store, coder->features, coder->feature_count * sizeof(FeatureCoder));
     shared.keys = store_share(store, coder->keys, coder->key_count * sizeof(Key));
     shared.key_codes = store_share(store, coder->key_codes, coder->key_count * sizeof(uint32_t));
+    shared.cells = store_share(store, coder->cells, coder->cell_count);
     shared.sparse_ids = store_share(store, coder->sparse_ids, coder->sparse_count * sizeof(Key));
     shared.sparse_features = store_share(store, coder->sparse_features, coder->sparse_count * sizeof(uint32_t));
     return shared;

@@ -9,17 +9,17 @@ static Binner make_binner(const Intake *intake, const Task *task, const Options 
                           const Storage *shared_storage)
 {
     const Model *model = intake->model;
-    Feature *features = GBM_NEW(Feature, model->feature_count + 1);
-    for (uint32_t f = 0; f < model->feature_count; f++)
+    Feature *features = GBM_NEW(Feature, tree_feature_count(model) + 1);
+    for (uint32_t f = 0; f < tree_feature_count(model); f++)
         features[f] = model->features[f];
-    features[model->feature_count] = task->classes;
-    features[model->feature_count].column = task->target_column;
-    Coder coder = coder_build(model->columns, features, model->feature_count + 1);
+    features[tree_feature_count(model)] = task->classes;
+    features[tree_feature_count(model)].column = task->target_column;
+    Coder coder = coder_build(model->columns, features, tree_feature_count(model) + 1);
     gbm_free(features);
 
     Binner binner = {.coder = store_share_coder(intake->store, &coder),
                      .storage = *shared_storage,
-                     .classes = coder.features[model->feature_count],
+                     .classes = coder.features[tree_feature_count(model)],
                      .targets = task->target_count,
                      .outputs = model->output_count,
                      .weight_scale = weight_scale(task)};
@@ -28,22 +28,23 @@ static Binner make_binner(const Intake *intake, const Task *task, const Options 
         binner.labels[role] =
             column < 0 ? (Label){NO_COLUMN, 0} : (Label){(uint32_t)column, model->columns[column].domain};
     }
-    binner.holdout = choose_holdout(intake, binner.labels, options);
+    binner.holdout = choose_holdout(intake, task, binner.labels, options);
     return binner;
 }
 
-Booster *prepare_training(Intake *intake, const TrainingRequest *request)
+Booster *prepare_training(Intake *intake, TrainingRequest *request)
 {
     Store *store = intake->store;
     Model *model = intake->model;
-    const Options *options = &request->options;
+    Options *options = &request->options;
     model->rows = intake->rows;
     intake->sample_size = sample_finish(intake->sample);
     const ColumnLevels *levels = count_levels(store, &intake->levels, model->column_count);
     log_release(store, &intake->levels);
     Task *task = GBM_NEW(Task, 1);
     *task = resolve_task(intake, levels, request);
-    const FeatureUsage *usage = options->only_evaluates ? NULL : choose_features(intake, levels, options);
+    FeatureUsage *usage = options->only_evaluates ? NULL : choose_features(intake, levels, options);
+    plan_derived_features(model, task, request, &usage);
     Storage storage = plan_storage(model, usage), shared_storage = store_share_storage(store, &storage);
     Binner binner = make_binner(intake, task, options, &shared_storage);
     sample_release(intake->sample);
@@ -51,7 +52,7 @@ Booster *prepare_training(Intake *intake, const TrainingRequest *request)
     Booster *booster = GBM_NEW(Booster, 1);
     *booster = (Booster){.store = store,
                          .device = store->device,
-                         .options = options,
+                         .options = options, .holdout = binner.holdout,
                          .task = task,
                          .model = model,
                          .initial = request->initial};
@@ -83,8 +84,10 @@ ByteBuffer finish_training(Booster *booster)
     const Task *task = booster->task;
     Model *model = booster->model;
     booster_run(booster);
-    if (booster->options->only_evaluates)
+    if (booster->options->only_evaluates || booster->options->folds) {
+        model->feature_count = model->derived_count = 0;
         return model_encode(model);
+    }
     if (booster->initial)
         model_prepend(model, booster->initial);
     if (!has_split(model) && (model->class_count || task->lowest != task->highest))

@@ -19,6 +19,9 @@ typedef struct Tile {
 void for_each_tile(const Grower *grower, const Page *page, uint32_t outputs, Level level,
                    void (*work)(const Tile *));
 
+/* The tile's gradients as its tree sees them. They last until this thread's next call. */
+const Gradient *tile_gradients(const Tile *tile);
+
 static inline void add_sums_atomically(Sums *sums, Sums added)
 {
     __atomic_fetch_add(&sums->g, added.g, __ATOMIC_RELAXED);

@@ -92,32 +92,55 @@ void cpu_plant_trees(const Grower *grower)
     }
 }
 
+GBM_VECTORIZED static void sample_rows(Sampling sampling, float threshold, const Gradient *gradients, const uint32_t *hashes,
+                                       size_t count, Gradient *sampled)
+{
+#pragma omp simd
+    for (size_t i = 0; i < count; i++) {
+        float factor = sample_factor(&sampling, gradients[i].g, hashes[i], threshold);
+        sampled[i].g = gradients[i].g * factor;
+        sampled[i].h = gradients[i].h * factor;
+    }
+}
+
+const Gradient *tile_gradients(const Tile *tile)
+{
+    static _Thread_local Gradient sampled[MOST_TILE_ROWS];
+    const Gradient *gradients = tile->page->gradients + tile->output * tile->page->pitch + tile->rows.begin;
+    if (tile->grower->sampling.rows >= 1)
+        return gradients;
+    sample_rows(tile->grower->sampling, tile->grower->trees[tile->output].sample_threshold, gradients,
+                tile->page->hashes + tile->rows.begin, tile->rows.end - tile->rows.begin, sampled);
+    return sampled;
+}
+
 GBM_VECTORIZED static void pack_tile(const Tile *tile)
 {
     const Grower *grower = tile->grower;
     const Page *page = tile->page;
     TreeState *tree = &grower->trees[tile->output];
-    const Gradient *gradients = page->gradients + tile->output * page->pitch;
+    const Gradient *gradients = tile_gradients(tile);
     const uint32_t *hashes = page->hashes, salt = grower->sampling.tree_salt, output = tile->output;
     uint32_t *packed = page->packed + output * page->pitch;
     const float g_scale = tree->g_scale.coarse, h_scale = tree->h_scale.coarse;
     const size_t begin = tile->rows.begin, end = tile->rows.end;
-    if (grower->sampling.rows < 1) {
-        for (size_t r = begin; r < end; r++)
-            packed[r] = pack_gradient(tree_gradient(grower, page, output, r), g_scale, h_scale,
-                                      rounding_noise(hashes[r], salt, output));
-    } else {
 #pragma omp simd
-        for (size_t r = begin; r < end; r++)
-            packed[r] = pack_gradient(gradients[r], g_scale, h_scale, rounding_noise(hashes[r], salt, output));
-    }
+    for (size_t r = begin; r < end; r++)
+        packed[r] = pack_gradient(gradients[r - begin], g_scale, h_scale, rounding_noise(hashes[r], salt, output));
 
-    Sums total = {0, 0};
+    /* A tile's sums of 16 bits fit in 32. Outliers and counts are rare enough for a loop of their own. */
+    int32_t g = 0, h = 0, outliers = 0;
     uint64_t squares = 0;
     for (size_t r = begin; r < end; r++) {
-        total = sums_add(total, root_sums(grower, page, output, (uint32_t)r, packed[r]));
+        g += (int32_t)unpack_gradient(packed[r]).g;
+        h += (int32_t)unpack_gradient(packed[r]).h;
+        outliers |= packed[r] == PACKED_OUTLIER;
         squares += packed_square(packed[r]);
     }
+    bool is_plain = !outliers && !grower->count_bits;
+    Sums total = is_plain ? make_sums(g, h) : make_sums(0, 0);
+    for (size_t r = begin; !is_plain && r < end; r++)
+        total = sums_add(total, root_sums(grower, page, output, (uint32_t)r, packed[r]));
     add_sums_atomically(&tree_nodes(grower, output)->total, total);
     __atomic_fetch_add(&tree->squares, squares, __ATOMIC_RELAXED);
 }

@@ -4,19 +4,63 @@
 /* Up to so many nodes, a tile totals its rows itself. With more, threads rarely meet at the same node. */
 #define LOCAL_NODES 2048
 
-static void step_down(const Tile *tile)
+/* Any split of a byte column, or a leaf, in a form that needs no branch. */
+typedef struct Fork {
+    const uint8_t *column; /* NULL for any other split */
+    uint32_t first_child;
+    uint32_t second[256 / 32]; /* a bit for each bin that goes to the second child */
+} Fork;
+
+static Fork make_fork(const Grower *grower, const Page *page, uint32_t output, uint32_t node)
 {
-    const Grower grower = *tile->grower;
-    const Page page = *tile->page;
-    const uint32_t output = tile->output;
-    const Route *routes = grower.routes + (size_t)output * grower.max_nodes;
-    uint32_t *nodes = page.nodes + output * page.pitch;
-    if (tile->level.depth == 1)
-        memset(nodes + tile->rows.begin, 0, (tile->rows.end - tile->rows.begin) * sizeof *nodes);
-    for (uint32_t r = tile->rows.begin, end = tile->rows.end; r < end; r++) {
-        Route route = routes[nodes[r]];
-        uint32_t child = route_child(&grower, output, route, route_bin(&grower, &page, route, r));
-        nodes[r] = route.first_child ? child : nodes[r];
+    Route route = grower->routes[node_index(grower, output, node)];
+    if (!route.first_child)
+        return (Fork){page->columns, node};
+    if (route.flags & ROUTE_BY_PLACE)
+        return (Fork){NULL};
+    Fork fork = {page->columns + route.source * page->pitch, route.first_child};
+    for (uint32_t w = 0; w < GBM_COUNT(fork.second); w++) {
+        int64_t left_bins = (int64_t)route.threshold + 1 - 32 * w;
+        uint32_t right = route.flags & ROUTE_SET ? (w < grower->set_words ? node_set(grower, output, route.threshold)[w] : 0)
+                                                 : (uint32_t)(UINT64_MAX << GBM_CLAMP(left_bins, 0, 32));
+        fork.second[w] = route.flags & ROUTE_RIGHT_FIRST ? ~right : right;
+    }
+    fork.second[0] = (fork.second[0] & ~1U) | (route_child(grower, output, route, 0) - route.first_child);
+    return fork;
+}
+
+static uint32_t follow_route(const Grower *grower, const Page *page, uint32_t output, uint32_t node, uint32_t row)
+{
+    Route route = grower->routes[node_index(grower, output, node)];
+    return route.first_child ? route_child(grower, output, route, route_bin(grower, page, route, row)) : node;
+}
+
+GBM_VECTORIZED static void step_down(const Tile *tile)
+{
+    const Grower *grower = tile->grower;
+    const Page *page = tile->page;
+    const TreeState *tree = &grower->trees[tile->output];
+    const size_t begin = tile->rows.begin, end = tile->rows.end;
+    uint32_t *restrict nodes = page->nodes + tile->output * page->pitch, depth = tile->level.depth;
+    uint32_t count = tree->first_node[depth];
+    if (depth == 1)
+        memset(nodes + begin, 0, (end - begin) * sizeof *nodes);
+    if (!tree->pairs[depth])
+        return;
+    if (count > LOCAL_NODES || count > (end - begin) / 8) {
+        for (size_t r = begin; r < end; r++)
+            nodes[r] = follow_route(grower, page, tile->output, nodes[r], (uint32_t)r);
+        return;
+    }
+    static _Thread_local Fork thread_forks[LOCAL_NODES];
+    Fork *restrict forks = thread_forks;
+    for (uint32_t node = 0; node < count; node++)
+        forks[node] = make_fork(grower, page, tile->output, node);
+#pragma GCC unroll 4
+    for (size_t r = begin; r < end; r++) {
+        const Fork *fork = &forks[nodes[r]];
+        nodes[r] = __builtin_expect(fork->column != NULL, 1) ? fork->first_child + bitset_has(fork->second, fork->column[r])
+                                                             : follow_route(grower, page, tile->output, nodes[r], (uint32_t)r);
     }
 }
 
@@ -71,7 +115,7 @@ void cpu_route_rows(const Grower *grower, const Page *page, Level level)
     for_each_tile(grower, page, grower->outputs, level, route_tile);
 }
 
-static void sum_tile(const Tile *tile)
+GBM_VECTORIZED static void sum_tile(const Tile *tile)
 {
     const Grower grower = *tile->grower;
     const Page page = *tile->page;
@@ -85,8 +129,9 @@ static void sum_tile(const Tile *tile)
 
     Sums sums[LOCAL_NODES];
     memset(sums, 0, (count > LOCAL_NODES ? 0 : count) * sizeof *sums);
+    const Gradient *gradients = tile_gradients(tile);
     for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
-        Sums own = widen_gradient(tree_gradient(&grower, &page, tile->output, r), g_scale, h_scale);
+        Sums own = widen_gradient(gradients[r - tile->rows.begin], g_scale, h_scale);
         if (count > LOCAL_NODES)
             add_sums_atomically(&leaves[nodes[r]].precise, own);
         else

@@ -43,6 +43,7 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
     Key *keys = GBM_NEW(Key, key_count), *sparse_ids = GBM_NEW(Key, feature_count);
     uint32_t *key_codes = GBM_NEW(uint32_t, key_count), *sparse_features = GBM_NEW(uint32_t, feature_count);
     const Ruler **rulers = GBM_NEW(const Ruler *, feature_count);
+    ByteBuffer cells = {0};
     uint32_t first = 0, sparse_count = 0;
     for (uint32_t f = 0; f < feature_count; f++) {
         const Feature *feature = &features[f];
@@ -53,14 +54,16 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
             .first_key = first,
             .key_count = feature->key_count,
             .words = (uint8_t)domain_words(column->domain),
-            .is_categorical = column->is_categorical,
+            .is_categorical = column->is_categorical && !feature->derivation,
+.derivation = feature->derivation, .domain = column->domain, .sources = {feature->sources[0], feature->sources[1]}, .sizes = {feature->sizes[0], feature->sizes[1]}, .first_cell = (uint32_t)cells.size,
             .is_sparse = column_is_sparse(column),
         };
         for (uint32_t i = 0; i < feature->key_count; i++) {
             keys[first + i] = feature->keys[i];
             key_codes[first + i] = i + 1;
         }
-        if (column->is_categorical)
+        buffer_append(&cells, feature->table, feature->table ? statistic_cells(feature) : 0);
+        if (coders[f].is_categorical)
             sort_by_key(keys + first, key_codes + first, feature->key_count);
         if (column_is_sparse(column)) {
             sparse_ids[sparse_count] = feature->sparse_id;
@@ -72,8 +75,8 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
         first += feature->key_count;
     }
     sort_by_key(sparse_ids, sparse_features, sparse_count);
-    return (Coder){feature_count, first,      sparse_count,    coders, keys,
-                   key_codes,     sparse_ids, sparse_features, rulers};
+    return (Coder){feature_count, first, sparse_count, (uint32_t)cells.size, coders, keys,
+                   key_codes,     sparse_ids, sparse_features, (uint8_t *)cells.data, rulers};
 }
 
 /* The searches run in step: alone, each would wait on its own chain of loads. */
@@ -105,8 +108,12 @@ GBM_VECTORIZED void coder_code_batch(const Coder *coder, const FeatureCoder *fea
     const uint32_t count = own.element < slot.length ? rows.end - rows.begin : 0;
     Key wanted[CODER_BATCH] = {0};
     uint32_t ranks[CODER_BATCH];
-    for (uint32_t i = 0; i < count; i++, words += block->stride)
+    for (uint32_t i = 0; !own.derivation && i < count; i++, words += block->stride)
         wanted[i] = load_key(words, own.words);
+    for (uint32_t r = rows.begin; own.derivation && r < rows.end; r++) {
+        RawRow row = block_row(block, r);
+        wanted[r - rows.begin] = coder_dense_key(coder, feature, &row);
+    }
     rank_keys(coder, feature, wanted, ranks);
     for (uint32_t i = 0; i < CODER_BATCH; i++)
         codes[i] = coder_code_at_rank(coder, &own, wanted[i], ranks[i]);

@@ -9,16 +9,18 @@
 typedef struct FeatureCoder {
     uint32_t column, element;
     uint32_t first_key, key_count;
-    uint8_t words, is_categorical, is_sparse;
+    uint8_t words, is_categorical, is_sparse, derivation, domain;
+    uint32_t sources[2], sizes[2], first_cell; /* as in a derived Feature */
 } FeatureCoder;
 
 typedef struct Coder {
-    uint32_t feature_count, key_count, sparse_count;
+    uint32_t feature_count, key_count, sparse_count, cell_count;
     const FeatureCoder *features;
     const Key *keys;           /* ascending within each feature */
     const uint32_t *key_codes; /* the code of each category's key */
     const Key *sparse_ids;     /* ascending */
     const uint32_t *sparse_features;
+    const uint8_t *cells; /* the statistics' tables */
     const struct Ruler *const *rulers; /* by feature, or NULL; only on the host */
 } Coder;
 
@@ -37,9 +39,29 @@ GBM_INLINE uint32_t coder_code(const Coder *coder, const FeatureCoder *feature, 
                               keys_at_most(coder->keys + feature->first_key, feature->key_count, key));
 }
 
+/* A category that is newer than the table counts as missing. */
+GBM_INLINE Key coder_statistic(const Coder *coder, const FeatureCoder *feature, const RawRow *row)
+{
+    size_t cell = 0;
+    for (int i = 0; i < 2; i++) {
+        const FeatureCoder *source = &coder->features[feature->sources[i]];
+        uint32_t code = feature->sizes[i] > 1 ? coder_code(coder, source, row_key(row, source->column, 0, source->words)) : 0;
+        cell = cell * feature->sizes[i] + (code < feature->sizes[i] ? code : 0);
+    }
+    return coder->cells[feature->first_cell + cell];
+}
+
+GBM_INLINE Key coder_dense_key(const Coder *coder, const FeatureCoder *feature, const RawRow *row)
+{
+    if (feature->derivation == DERIVED_STATISTIC)
+        return coder_statistic(coder, feature, row);
+    Key key = row_key(row, feature->column, feature->element, feature->words);
+    return feature->derivation ? calendar_part(feature->derivation, feature->domain, key) : key;
+}
+
 GBM_INLINE uint32_t coder_dense_code(const Coder *coder, const FeatureCoder *feature, const RawRow *row)
 {
-    return coder_code(coder, feature, row_key(row, feature->column, feature->element, feature->words));
+    return coder_code(coder, feature, coder_dense_key(coder, feature, row));
 }
 
 GBM_INLINE uint32_t coder_sparse_feature(const Coder *coder, Key id)

@@ -29,7 +29,8 @@ static inline void transfer_bytes(Codec *codec, void *data, size_t size)
         return;
     }
     expect_bytes(codec, size);
-    memcpy(data, codec->next, size);
+    if (size)
+        memcpy(data, codec->next, size);
     codec->next += size;
 }
 
@@ -179,6 +180,29 @@ static void transfer_profiles(Codec *codec, Model *model)
     }
 }
 
+static void transfer_derived(Codec *codec, Model *model)
+{
+    TRANSFER(codec, model->derived_count);
+    if (codec->is_reading && model->derived_count) {
+        expect_bytes(codec, (size_t)model->derived_count * 25);
+        model->features = memcpy(GBM_NEW(Feature, (size_t)model->feature_count + model->derived_count), model->features,
+                                 model->feature_count * sizeof(Feature));
+    }
+    for (uint32_t f = model->feature_count; f < tree_feature_count(model); f++) {
+        Feature *feature = &model->features[f];
+        TRANSFER(codec, feature->derivation);
+        TRANSFER(codec, feature->sources);
+        if (feature->sources[0] >= model->feature_count || feature->sources[1] >= model->feature_count)
+            model_damaged("a derived feature has no source");
+        feature->column = model->features[feature->sources[0]].column;
+        TRANSFER(codec, feature->element);
+        TRANSFER(codec, feature->sizes);
+        feature->table = transfer_array(codec, feature->table, statistic_cells(feature), 1);
+        TRANSFER(codec, feature->key_count);
+        feature->keys = transfer_array(codec, feature->keys, feature->key_count, sizeof(Key));
+    }
+}
+
 /* A later format version adds its sections at the end. */
 static const struct {
     char tag[4];
@@ -186,7 +210,7 @@ static const struct {
 } SECTIONS[] = {
     {{'T', 'A', 'S', 'K'}, transfer_task},     {{'C', 'O', 'L', 'S'}, transfer_columns},
     {{'F', 'E', 'A', 'T'}, transfer_features}, {{'T', 'R', 'E', 'E'}, transfer_trees},
-    {{'H', 'I', 'S', 'T'}, transfer_history},  {{'P', 'R', 'O', 'F'}, transfer_profiles},
+    {{'H', 'I', 'S', 'T'}, transfer_history},  {{'P', 'R', 'O', 'F'}, transfer_profiles}, {{'D', 'E', 'R', 'I'}, transfer_derived},
 };
 
 static void transfer_sections(Codec *codec, Model *model)

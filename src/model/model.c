@@ -10,8 +10,24 @@ int model_find_role(const Model *model, Role role)
     return -1;
 }
 
+static char *derived_name(const Model *model, const Feature *feature)
+{
+    static const char *const NAMES[DERIVATION_COUNT] = {"", "weekday", "day_of_month", "month", "week_of_year", "time_of_day", "target_level"};
+    const char *first = model->columns[feature->column].name, *second = "", *of_class = "";
+    if (feature->sources[1] != feature->sources[0])
+        second = model->columns[model->features[feature->sources[1]].column].name;
+    if (feature->derivation == DERIVED_STATISTIC && model->class_count > 2)
+        of_class = model->classes[feature->element];
+    size_t size = strlen(first) + strlen(second) + strlen(of_class) + 32;
+    char *name = gbm_alloc(size);
+    snprintf(name, size, "%s(%s%s%s%s%s)", NAMES[feature->derivation], first, *second ? " & " : "", second, *of_class ? " for " : "", of_class);
+    return name;
+}
+
 char *model_feature_name(const Model *model, const Feature *feature)
 {
+    if (feature->derivation)
+        return derived_name(model, feature);
     const Column *column = &model->columns[feature->column];
     char subscript[16] = "";
     if (column->shape == SHAPE_ARRAY)

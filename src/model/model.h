@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/buffer.h"
+#include "model/derivation.h"
 #include "model/elementary.h"
-#include "model/key.h"
 
 #define MODEL_FORMAT_VERSION 1
 
@@ -68,6 +68,12 @@ typedef struct Feature {
     Key *keys;     /* ascending cuts, or the categories' keys */
     char **levels; /* the categories' names */
     Profile profile;
+
+    /* A derived feature's column is its first source's. A statistic's element is the class that it is of. */
+    uint8_t derivation;
+    uint32_t sources[2]; /* the user's features that it is made from; the same twice if there is one */
+    uint32_t sizes[2];   /* of a statistic's table, which has a key for each pair of the sources' codes */
+    uint8_t *table;
 } Feature;
 
 typedef enum NodeKind {
@@ -110,6 +116,7 @@ typedef struct Model {
     uint64_t rows;
     double missing; /* the number that means NULL, or NaN */
     uint32_t column_count, feature_count, class_count, output_count, tree_count;
+    uint32_t derived_count; /* these follow the user's features */
     Column *columns;
     Feature *features;
     char **classes;
@@ -141,6 +148,27 @@ static inline bool column_is_feature(const Column *column)
 static inline bool column_is_scored(const Column *column)
 {
     return column_is_feature(column) || column->role == ROLE_OFFSET || column->role == ROLE_EXPOSURE;
+}
+
+static inline uint32_t tree_feature_count(const Model *model)
+{
+    return model->feature_count + model->derived_count;
+}
+
+static inline bool feature_is_categorical(const Model *model, const Feature *feature)
+{
+    return model->columns[feature->column].is_categorical && !feature->derivation;
+}
+
+static inline size_t statistic_cells(const Feature *feature)
+{
+    return (size_t)feature->sizes[0] * feature->sizes[1];
+}
+
+/* The share of a constant model's loss that a model removes. A metric that prefers high values ends at 1. */
+static inline double skill_of(double score, double constant, bool prefers_high)
+{
+    return prefers_high ? (score - constant) / (1 - constant) : (constant - score) / __builtin_fabs(constant);
 }
 
 /* An exposure of 0 takes the margin so low that its exponential is all but 0. */

@@ -20,7 +20,7 @@
 
 /* Compiles a hot loop twice; the loader picks the one that the CPU can run. */
 #ifdef __x86_64__
-#define GBM_VECTORIZED __attribute__((target_clones("avx2", "default")))
+#define GBM_VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define GBM_VECTORIZED
 #endif

@@ -10,18 +10,23 @@
 /* Builds the coder of the features in use, and returns each feature's number in it. */
 static uint32_t *code_used_features(const Model *model, Scorer *scorer)
 {
-    uint32_t *numbers = GBM_NEW(uint32_t, model->feature_count);
+    uint32_t all = tree_feature_count(model), *numbers = GBM_NEW(uint32_t, all);
     for (uint32_t t = 0; t < model->tree_count; t++)
         for (uint32_t n = 0; n < model->trees[t].node_count; n++)
             if (model->trees[t].nodes[n].kind != NODE_LEAF)
                 numbers[model->trees[t].nodes[n].feature] = 1;
+    for (uint32_t f = model->feature_count; f < all; f++)
+        if (numbers[f])
+            numbers[model->features[f].sources[0]] = numbers[model->features[f].sources[1]] = 1;
 
-    Feature *used = GBM_NEW(Feature, model->feature_count);
-    uint32_t count = 0, *model_features = GBM_NEW(uint32_t, model->feature_count);
+    Feature *used = GBM_NEW(Feature, all);
+    uint32_t count = 0, *model_features = GBM_NEW(uint32_t, all);
     scorer->model_features = model_features;
-    for (uint32_t f = 0; f < model->feature_count; f++)
+    for (uint32_t f = 0; f < all; f++)
         if (numbers[f]) {
             used[count] = model->features[f];
+            for (int i = 0; i < 2 && f >= model->feature_count; i++)
+                used[count].sources[i] = numbers[used[count].sources[i]];
             model_features[count] = f;
             numbers[f] = count++;
         }

@@ -79,18 +79,20 @@ static void list_edges(Lister *lister, uint32_t at, uint8_t depth, uint32_t dist
     const ScoreNode *node = &lister->scorer->nodes[at];
     if (score_node_is_leaf(lister->scorer, at))
         return;
+    /* What is derived from one column is that column's doing. A pair stands for itself. */
+    const FeatureCoder *coder = &lister->scorer->coder.features[node->feature];
+    uint32_t feature = coder->derivation && coder->sources[0] == coder->sources[1] ? coder->sources[0] : node->feature;
     uint8_t earlier = depth - 1;
-    while (earlier && lister->features[earlier] != node->feature)
+    while (earlier && lister->features[earlier] != feature)
         earlier--;
     distinct += !earlier;
     lister->most_features = GBM_MAX(lister->most_features, distinct);
-    lister->features[depth] = node->feature;
+    lister->features[depth] = feature;
     for (uint8_t side = 0; side < 2; side++) {
         double share = child_share(lister->tree->nodes + (node->left - lister->root), side);
         if (lister->points) {
             *lister->next = (ShapEdge){at,
-                                       node->left + side,
-                                       node->feature,
+                                       node->left + side, feature,
                                        depth,
                                        earlier,
                                        side,

@@ -62,18 +62,38 @@ static void validate_features(const Model *model)
         require(column_is_feature(column), "a feature reads the target");
         require(column_is_sparse(column) || feature->element < column->length, "a feature lies outside its column");
         unclaimed -= !column_is_sparse(column);
-        for (uint32_t i = 0; i < feature->key_count; i++)
-            require(feature->keys[i] > (i == 0 || column->is_categorical ? KEY_MISSING : feature->keys[i - 1]),
-                    "a feature's cuts are out of order");
     }
     require(unclaimed == 0, "its features do not match its columns");
 }
 
+static void validate_derived(const Model *model, const Feature *feature)
+{
+    const Column *first = &model->columns[feature->column],
+                 *second = &model->columns[model->features[feature->sources[1]].column];
+    bool is_single = feature->sources[0] == feature->sources[1];
+    if (feature->derivation == DERIVED_STATISTIC)
+        require(first->is_categorical && second->is_categorical && statistic_cells(feature) > 0 &&
+                    (!is_single || feature->sizes[1] == 1) && feature->element < GBM_MAX(model->class_count, 1),
+                "a statistic is not of categories");
+    else
+        require(feature->derivation > NOT_DERIVED && feature->derivation < DERIVED_STATISTIC && is_single &&
+                    domain_has_calendar(first->domain) && feature->element == 0,
+                "a part of the calendar is not of a date");
+}
+
+static void validate_keys(const Model *model, const Feature *feature)
+{
+    bool is_categorical = feature_is_categorical(model, feature);
+    for (uint32_t i = 0; i < feature->key_count; i++)
+        require(feature->keys[i] > (i == 0 || is_categorical ? KEY_MISSING : feature->keys[i - 1]),
+                "a feature's cuts are out of order");
+}
+
 static void validate_split(const Model *model, const TreeNode *node)
 {
-    require(node->kind < NODE_KIND_COUNT && node->feature < model->feature_count, "a split has no feature");
+    require(node->kind < NODE_KIND_COUNT && node->feature < tree_feature_count(model), "a split has no feature");
     const Feature *feature = &model->features[node->feature];
-    require(node_has_set(node) == (model->columns[feature->column].is_categorical != 0),
+    require(node_has_set(node) == feature_is_categorical(model, feature),
             "a split does not suit its feature");
     if (node->kind == NODE_BITSET)
         require(node->rule == feature->key_count / 32 + 1, "a category set has a wrong size");
@@ -113,6 +133,11 @@ void model_validate(const Model *model)
 {
     validate_task(model);
     validate_features(model);
+    for (uint32_t f = 0; f < tree_feature_count(model); f++) {
+        if (f >= model->feature_count)
+            validate_derived(model, &model->features[f]);
+        validate_keys(model, &model->features[f]);
+    }
     for (uint32_t t = 0; t < model->tree_count; t++)
         validate_tree(model, &model->trees[t]);
 }

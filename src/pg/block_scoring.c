@@ -112,8 +112,12 @@ void spread_contributions(const LoadedModel *loaded, const int64 *sums, size_t s
     const Scorer *scorer = &loaded->scorer;
     for (uint32 k = 0; k < model->output_count; k++) {
         memset(values, 0, model->feature_count * sizeof *values);
-        for (uint32 f = 0; f < scorer->coder.feature_count; f++, sums += spacing)
-            values[scorer->model_features[f]] = (double)*sums * (scorer->leaf_unit * SHAP_UNITS);
+        for (uint32 f = 0; f < scorer->coder.feature_count; f++, sums += spacing) {
+            const Feature *feature = &model->features[scorer->model_features[f]];
+            double value = (double)*sums * (scorer->leaf_unit * SHAP_UNITS);
+            for (int i = 0; i < 2; i++)
+                values[feature->derivation ? feature->sources[i] : scorer->model_features[f]] += value / 2;
+        }
         values += model->feature_count;
         if (model_find_role(model, ROLE_OFFSET) >= 0)
             *values++ = offsets.offset;

@@ -70,11 +70,6 @@ static double noise_between(const Scores *a, const Scores *b)
     return count < 2 ? NAN : NOISE_ERRORS * sqrt(fmax(squares - sum * sum / count, 0) / (count - 1) / count);
 }
 
-static double skill_of(double score, double constant, bool prefers_high)
-{
-    return prefers_high ? (score - constant) / (1 - constant) : (constant - score) / fabs(constant);
-}
-
 static double recorded_skill(const Model *model, bool is_held_out)
 {
     for (uint32 c = model->curve_count; c-- > 0;) {

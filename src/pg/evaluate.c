@@ -1,4 +1,4 @@
-/* gbm_evaluate, gbm_confusion and gbm_history. */
+/* gbm_evaluate, gbm_cv, gbm_confusion and gbm_history. */
 #include "pg/evaluate.h"
 
 #include <math.h>
@@ -12,53 +12,12 @@
 #include "pg/model_bytes.h"
 #include "pg/training_job.h"
 
-static void put_metric(FunctionCallInfo fcinfo, const char *name, double value)
-{
-    put_row(fcinfo, (Datum[]){CStringGetTextDatum(name), Float8GetDatum(value)}, (bool[]){false, isnan(value)});
-}
-
 static const Column *target_of(const Model *model)
 {
     int target = model_find_role(model, ROLE_TARGET);
     if (target < 0)
         model_damaged("it has no target");
     return &model->columns[target];
-}
-
-static void add_metric(Options *options, MetricKind kind, uint32 at)
-{
-    for (uint32 m = 0; m < options->metric_count; m++)
-        if (options->metrics[m].kind == kind && options->metrics[m].at == at)
-            return;
-    options->metrics[options->metric_count++] = (Metric){kind, at};
-}
-
-/* The objective's own comes first. */
-static void list_usual_metrics(Options *options, const Model *model, Objective objective)
-{
-    const ObjectiveSpec *spec = &OBJECTIVE_SPECS[objective];
-    add_metric(options, usual_metric(objective).kind, usual_metric(objective).at);
-    if (spec->family == FAMILY_RANKING) {
-        add_metric(options, METRIC_NDCG, USUAL_RANKS);
-        add_metric(options, METRIC_NDCG, 0);
-        add_metric(options, METRIC_MAP, 0);
-    } else if (spec->family == FAMILY_MULTICLASS || objective == OBJECTIVE_LOGISTIC) {
-        add_metric(options, METRIC_ACCURACY, 0);
-        if (model->output_count == 1) {
-            add_metric(options, METRIC_AUC, 0);
-            add_metric(options, METRIC_PR_AUC, 0);
-        }
-    } else if (objective == OBJECTIVE_QUANTILE) {
-        for (uint32 k = 0; k < Min(model->output_count, MAX_QUANTILES); k++)
-            add_metric(options, METRIC_COVERAGE, k);
-    } else if (spec->family <= FAMILY_BINARY) {
-        add_metric(options, METRIC_RMSE, 0);
-        add_metric(options, METRIC_MAE, 0);
-        if (model->output_count == 1 && spec->family == FAMILY_REGRESSION) {
-            add_metric(options, METRIC_DEVIATION, 0);
-            add_metric(options, METRIC_SQUARED_DEVIATION, 0);
-        }
-    }
 }
 
 /* An evaluation is a training job that starts from the model, holds every row out and learns nothing. */
@@ -78,10 +37,10 @@ static TrainingCall evaluation(const bytea *sealed, const Model *model, const So
 }
 
 /* NULL if there were no rows. */
-static const Curve *run_evaluation(TrainingCall *call)
+static const Model *run_evaluation(TrainingCall *call)
 {
     run_training(call);
-    return call->result ? model_decode(VARDATA(call->result), VARSIZE(call->result) - VARHDRSZ)->curves : NULL;
+    return call->result ? model_decode(VARDATA(call->result), VARSIZE(call->result) - VARHDRSZ) : NULL;
 }
 
 double evaluate_metric(const bytea *model, const Source *source, Metric metric)
@@ -90,9 +49,9 @@ double evaluate_metric(const bytea *model, const Source *source, Metric metric)
     MemoryContext caller = MemoryContextSwitchTo(own);
     TrainingCall call = evaluation(model, model_open(model), source);
     call.may_be_empty = true;
-    add_metric(&call.recipe.options, metric.kind, metric.at);
-    const Curve *curve = run_evaluation(&call);
-    double value = curve ? curve->values[0] : NAN;
+    call.recipe.options.metrics[call.recipe.options.metric_count++] = metric;
+    const Model *result = run_evaluation(&call);
+    double value = result ? result->curves->values[0] : NAN;
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(own);
     return value;
@@ -102,6 +61,44 @@ bool metric_prefers_high(const char *name)
 {
     int kind = find_choice(METRIC_NAMES, pnstrdup(name, strcspn(name, "@")));
     return kind >= 0 && METRIC_SPECS[kind].prefers_high;
+}
+
+/* Returns NULL for a curve that only serves another. Each curve has a value for each fold. */
+static const char *usual_value(const Model *result, const Metric *metrics, uint32 m, uint32 fold, double *value)
+{
+    const Curve *curves = result->curves;
+    *value = curves[m].values[fold];
+    if (metrics[m].kind == METRIC_COVERAGE)
+        return psprintf("coverage@%s", from_utf8(result->outputs[metrics[m].at]));
+    if (metrics[m].kind != METRIC_SQUARED_DEVIATION)
+        return metrics[m].kind == METRIC_DEVIATION ? NULL : curves[m].metric;
+    uint32 rmse = 0;
+    while (metrics[rmse].kind != METRIC_RMSE)
+        rmse++;
+    double variance = *value - curves[m - 1].values[fold] * curves[m - 1].values[fold], error = curves[rmse].values[fold];
+    *value = variance > *value * 1e-6 ? 1 - error * error / variance : NAN;
+    return "r2";
+}
+
+/* Each metric's mean and standard deviation, over the folds where it is defined. */
+static void put_usual_metrics(FunctionCallInfo fcinfo, const Model *result)
+{
+    Options usual;
+    list_usual_metrics(&usual, find_choice(OBJECTIVE_NAMES, result->objective), result->output_count);
+    for (uint32 m = 0; m < usual.metric_count; m++) {
+        double count = 0, mean = 0, squares = 0, value;
+        const char *name = NULL;
+        for (uint32 fold = 0; fold < result->curves[m].rounds; fold++) {
+            name = usual_value(result, usual.metrics, m, fold, &value);
+            if (!isnan(value)) {
+                squares += (value - mean) * (value - mean) * count / (count + 1);
+                mean += (value - mean) / ++count;
+            }
+        }
+        if (name)
+            put_row(fcinfo, (Datum[]){CStringGetTextDatum(name), Float8GetDatum(mean), Float8GetDatum(sqrt(squares / Max(count - 1, 1)))},
+                    (bool[]){false, count < 1, count < 2});
+    }
 }
 
 PG_FUNCTION_INFO_V1(gbm_evaluate);
@@ -114,23 +111,20 @@ Datum gbm_evaluate(PG_FUNCTION_ARGS)
     const Model *model = model_open(sealed);
     Source source = source_describe(required_text_argument(fcinfo, 1, "source"));
     TrainingCall call = evaluation(sealed, model, &source);
-    Options *options = &call.recipe.options;
-    list_usual_metrics(options, model, Max(find_choice(OBJECTIVE_NAMES, model->objective), 0));
-    const Curve *curves = run_evaluation(&call);
-    double error = NAN;
-    for (uint32 m = 0; m < options->metric_count; m++) {
-        Metric metric = options->metrics[m];
-        double value = curves[m].values[0];
-        error = metric.kind == METRIC_RMSE ? value : error;
-        if (metric.kind == METRIC_COVERAGE) {
-            put_metric(fcinfo, psprintf("coverage@%s", from_utf8(model->outputs[metric.at])), value);
-        } else if (metric.kind == METRIC_SQUARED_DEVIATION) {
-            double variance = value - curves[m - 1].values[0] * curves[m - 1].values[0];
-            put_metric(fcinfo, "r2", variance > value * 1e-6 ? 1 - error * error / variance : NAN);
-        } else if (metric.kind != METRIC_DEVIATION) {
-            put_metric(fcinfo, curves[m].metric, value);
-        }
-    }
+    list_usual_metrics(&call.recipe.options, Max(find_choice(OBJECTIVE_NAMES, model->objective), 0), model->output_count);
+    put_usual_metrics(fcinfo, run_evaluation(&call));
+    return (Datum)0;
+}
+
+PG_FUNCTION_INFO_V1(gbm_cv);
+Datum gbm_cv(PG_FUNCTION_ARGS)
+{
+    InitMaterializedSRF(fcinfo, 0);
+    TrainingCall call = training_call(fcinfo->flinfo->fn_oid, NULL, required_text_argument(fcinfo, 1, "target"),
+                                      PG_ARGISNULL(2) ? NULL : PG_GETARG_JSONB_P(2));
+    call.recipe.options.folds = count_argument(fcinfo, 3, "folds", 2, MAX_FOLDS);
+    call.source = source_describe(required_text_argument(fcinfo, 0, "source"));
+    put_usual_metrics(fcinfo, run_evaluation(&call));
     return (Datum)0;
 }
 

@@ -59,8 +59,8 @@ PG_FUNCTION_INFO_V1(gbm_info);
 Datum gbm_info(PG_FUNCTION_ARGS)
 {
     const Model *model = cached_model_argument(fcinfo)->model;
-    char **features = GBM_NEW(char *, model->feature_count);
-    for (uint32 f = 0; f < model->feature_count; f++)
+    char **features = GBM_NEW(char *, tree_feature_count(model));
+    for (uint32 f = 0; f < tree_feature_count(model); f++)
         features[f] = model_feature_name(model, &model->features[f]);
     /* Parsed alone first, so that whatever a model holds there stays one value. */
     Jsonb *options = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(from_utf8(model->options))));
@@ -75,6 +75,7 @@ Datum gbm_info(PG_FUNCTION_ARGS)
         append_text(&json, "target", model->columns[target].name);
     append_columns(&json, model);
     append_texts(&json, "features", features, model->feature_count);
+    append_texts(&json, "derived", features + model->feature_count, model->derived_count);
     append_texts(&json, "outputs", model->outputs, model->output_count);
     if (model->class_count)
         append_texts(&json, "classes", model->classes, model->class_count);

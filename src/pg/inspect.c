@@ -26,6 +26,19 @@ static Datum feature_text(const Model *model, uint32 feature)
     return CStringGetTextDatum(from_utf8(model_feature_name(model, &model->features[feature])));
 }
 
+/* A split on a pair counts for both its columns, and they share its gain and cover. */
+static void credit_split(const Model *model, const TreeNode *node, Importance *totals)
+{
+    const Feature *feature = &model->features[node->feature];
+    int count = 1 + (feature->sources[0] != feature->sources[1]);
+    for (int i = 0; i < count; i++) {
+        Importance *total = &totals[feature->derivation ? feature->sources[i] : node->feature];
+        total->gain += node->value / count;
+        total->cover += node->cover / count;
+        total->splits++;
+    }
+}
+
 PG_FUNCTION_INFO_V1(gbm_importance);
 Datum gbm_importance(PG_FUNCTION_ARGS)
 {
@@ -36,11 +49,8 @@ Datum gbm_importance(PG_FUNCTION_ARGS)
         totals[f].feature = f;
     for (const Tree *tree = model->trees; tree < model->trees + model->tree_count; tree++)
         for (const TreeNode *node = tree->nodes; node < tree->nodes + tree->node_count; node++)
-            if (node->kind != NODE_LEAF) {
-                totals[node->feature].gain += node->value;
-                totals[node->feature].cover += node->cover;
-                totals[node->feature].splits++;
-            }
+            if (node->kind != NODE_LEAF)
+                credit_split(model, node, totals);
     qsort(totals, model->feature_count, sizeof *totals, compare_importance);
     for (const Importance *total = totals; total < totals + model->feature_count; total++)
         put_row(fcinfo,
@@ -90,7 +100,9 @@ static void describe_split(const Model *model, const TreeNode *node, uint32 left
     values[FEATURE] = feature_text(model, node->feature);
     if (!nulls[CATEGORIES])
         values[CATEGORIES] = categories_on_right(feature, node);
-    if (!nulls[THRESHOLD])
+    if (!nulls[THRESHOLD] && feature->derivation)
+        values[THRESHOLD] = CStringGetTextDatum(psprintf(UINT64_FORMAT, feature->keys[node->rule - 1]));
+    else if (!nulls[THRESHOLD])
         values[THRESHOLD] = CStringGetTextDatum(key_spelling(
             column_is_sparse(column) ? DOMAIN_FLOAT64 : column->domain, feature->keys[node->rule - 1]));
     values[LEFT] = Int32GetDatum((int32)left);

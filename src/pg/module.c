@@ -109,3 +109,13 @@ char *required_text_argument(FunctionCallInfo fcinfo, int number, const char *na
     require_argument(fcinfo, number, name);
     return text_to_cstring(PG_GETARG_TEXT_PP(number));
 }
+
+uint32 count_argument(FunctionCallInfo fcinfo, int number, const char *name, int least, int most)
+{
+    require_argument(fcinfo, number, name);
+    if (PG_GETARG_INT32(number) < least || PG_GETARG_INT32(number) > most)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("argument \"%s\" cannot be %d", name, PG_GETARG_INT32(number)),
+                errhint("It must be from %d to %d.", least, most));
+    return (uint32)PG_GETARG_INT32(number);
+}

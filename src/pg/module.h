@@ -33,3 +33,4 @@ void put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 /* A NULL argument is an error that names it. */
 void require_argument(FunctionCallInfo fcinfo, int number, const char *name);
 char *required_text_argument(FunctionCallInfo fcinfo, int number, const char *name);
+uint32 count_argument(FunctionCallInfo fcinfo, int number, const char *name, int least, int most);

@@ -17,13 +17,18 @@ void set_for_now(const char *setting, const char *value)
     set_config_option(setting, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
-Impersonation impersonate(Oid role)
+static Impersonation become(Oid role, int restrictions)
 {
     Impersonation before = {.settings = NewGUCNestLevel()};
     GetUserIdAndSecContext(&before.user, &before.security);
-    SetUserIdAndSecContext(role, before.security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+    SetUserIdAndSecContext(role, before.security | SECURITY_LOCAL_USERID_CHANGE | restrictions);
     set_for_now("search_path", "pg_catalog, pg_temp");
     return before;
+}
+
+Impersonation impersonate(Oid role)
+{
+    return become(role, SECURITY_RESTRICTED_OPERATION);
 }
 
 /* It also undoes whatever settings the role's own functions have changed. */
@@ -82,7 +87,7 @@ NullableDatum *run_registry_sql(Oid function, const char *query, const Parameter
             appendStringInfoString(&qualified, quote_identifier(get_namespace_name(get_func_namespace(function))));
         else
             appendStringInfoChar(&qualified, *at);
-    Impersonation before = impersonate(registry_owner(function));
+    Impersonation before = become(registry_owner(function), 0); /* a restricted operation could defer no trigger */
     NullableDatum *row = run_sql(qualified.data, parameters, count);
     impersonation_end(before);
     return row;

@@ -229,6 +229,9 @@ static char *value_as_json(const Recipe *recipe, const OptionSpec *spec)
     if (spec->is_transient || spec->kind == OPTION_COLUMNS ||
         (spec->kind == OPTION_CHOICE && field == &recipe->options.objective) || (spec->objectives && !given))
         return NULL;
+    for (Tunable t = 0; t < TUNABLE_COUNT; t++)
+        if (is_chosen(&recipe->options, t) && has_name(spec->names, TUNABLES[t].name))
+            return NULL; /* the engine adds it */
     switch (spec->kind) {
     case OPTION_NUMBER:
         return isnan(*(const double *)field) ? NULL : double_to_shortest_decimal(*(const double *)field);

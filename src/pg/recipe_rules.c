@@ -8,9 +8,8 @@
 #include "model/bounds.h"
 
 /* Without n_estimators. */
-#define CHOSEN_MOST_ROUNDS 2000
-#define CHOSEN_LEARNING_RATE 0.05
-#define CHOSEN_PATIENCE 50
+#define CHOSEN_MOST_ROUNDS 5000
+#define CHOSEN_MOST_DART_ROUNDS 1000
 #define USUAL_VALIDATION_FRACTION 0.15
 
 #define POISSON_MAX_DELTA_STEP 0.7
@@ -213,6 +212,21 @@ static void resolve_trees(Recipe *recipe)
     options->limits_interactions = recipe_has(recipe, "interaction_constraints");
 }
 
+static void leave_to_engine(Recipe *recipe)
+{
+    Options *options = &recipe->options;
+    bool is_settled[TUNABLE_COUNT] = {
+        [TUNABLE_PATIENCE] = !options->chooses_rounds,
+        [TUNABLE_DEPTH] = options->max_leaves > 0,
+        [TUNABLE_COLUMNS] = recipe_has(recipe, "colsample_bytree") || recipe_has(recipe, "colsample_bylevel")};
+    for (Tunable t = 0; t < TUNABLE_COUNT; t++)
+        options->chosen |= (uint32)(!is_settled[t] && !recipe_has(recipe, TUNABLES[t].name)) << t;
+    if (is_chosen(options, TUNABLE_DEPTH))
+        options->max_depth = DEEPEST_CHOSEN;
+    if (is_chosen(options, TUNABLE_ROWS))
+        options->subsample = CHOSEN_SUBSAMPLE;
+}
+
 static void resolve_stopping(Recipe *recipe)
 {
     Options *options = &recipe->options;
@@ -223,7 +237,7 @@ static void resolve_stopping(Recipe *recipe)
                       "Give one of validation_column, validation_order and validation_group. Only the last two "
                       "take a fraction.");
     options->chooses_rounds = !recipe_has(recipe, "n_estimators");
-    bool is_asked = ways || options->early_stopping_rounds || options->refit;
+    bool is_asked = ways || options->trials || options->folds || options->early_stopping_rounds || options->refit;
     if (!by_flag && !recipe_has(recipe, "validation_fraction") && (is_asked || options->chooses_rounds)) {
         options->validation_fraction = USUAL_VALIDATION_FRACTION;
         options->is_holdout_optional = !is_asked;
@@ -231,14 +245,16 @@ static void resolve_stopping(Recipe *recipe)
     if (is_asked && !by_flag && options->validation_fraction == 0)
         fail_conflict("option \"validation_fraction\" is 0, and other options need rows to be held out",
                       "Leave it out.");
-    if (!options->chooses_rounds)
+    if (options->folds && (by_flag || recipe_has(recipe, "validation_fraction") || recipe_has(recipe, "refit")))
+        fail_conflict("gbm_cv holds out its own folds", "Leave out validation_column, validation_fraction and refit.");
+    if (!options->chooses_rounds && !options->trials)
         return;
-    options->n_estimators = CHOSEN_MOST_ROUNDS;
-    options->learning_rate = recipe_has(recipe, "learning_rate") ? options->learning_rate : CHOSEN_LEARNING_RATE;
-    options->early_stopping_rounds =
-        recipe_has(recipe, "early_stopping_rounds") ? options->early_stopping_rounds : CHOSEN_PATIENCE;
+    if (options->chooses_rounds)
+        options->n_estimators = options->booster == BOOSTER_DART ? CHOSEN_MOST_DART_ROUNDS : CHOSEN_MOST_ROUNDS;
     /* Rows that the user marked are a test set, and stay unfitted. */
     options->refit = recipe_has(recipe, "refit") ? options->refit : !by_flag;
+    options->may_fold = options->refit && !options->folds && !recipe_has(recipe, "validation_fraction");
+    leave_to_engine(recipe);
 }
 
 void recipe_resolve(Recipe *recipe, const Model *initial)

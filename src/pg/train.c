@@ -1,7 +1,11 @@
-/* gbm_fit, gbm_train and gbm_save. */
+/* gbm_fit, gbm_train, gbm_tune and gbm_save. */
 #include "pg/versions.h"
 
 #include <math.h>
+
+#include "utils/builtins.h"
+
+#include "pg/model_bytes.h"
 
 static Origin origin_from(FunctionCallInfo fcinfo, int first)
 {
@@ -42,18 +46,48 @@ Datum gbm_fit(PG_FUNCTION_ARGS)
     PG_RETURN_BYTEA_P(call.result);
 }
 
-PG_FUNCTION_INFO_V1(gbm_train);
-Datum gbm_train(PG_FUNCTION_ARGS)
+/* Retraining keeps what tuning found, instead of tuning again. */
+static Jsonb *with_tuned_settings(Jsonb *given, const TrainingCall *call)
 {
-    Version version = new_version(fcinfo, 4);
+    Datum used = DirectFunctionCall1(jsonb_in, CStringGetDatum(from_utf8(model_open(call->result)->options)));
+    StringInfoData json;
+    initStringInfo(&json);
+    appendStringInfoChar(&json, '{');
+    for (Tunable t = 0; t < TUNABLE_COUNT; t++)
+        if (is_chosen(&call->recipe.options, t))
+            appendStringInfo(&json, "%s\"%s\":%s", json.len > 1 ? "," : "", TUNABLES[t].name,
+                             TextDatumGetCString(DirectFunctionCall2(jsonb_object_field_text, used, CStringGetTextDatum(TUNABLES[t].name))));
+    appendStringInfoChar(&json, '}');
+    Datum tuned = DirectFunctionCall1(jsonb_in, CStringGetDatum(json.data));
+    return DatumGetJsonbP(given ? DirectFunctionCall2(jsonb_concat, JsonbPGetDatum(given), tuned) : tuned);
+}
+
+static Datum train_and_store(FunctionCallInfo fcinfo, uint32 trials, int promote_argument)
+{
+    Version version = new_version(fcinfo, promote_argument);
     Origin origin = origin_from(fcinfo, 1);
     TrainingCall call = call_from(fcinfo, version.name, &origin);
+    call.recipe.options.trials = trials;
     origin_pin(&origin, &call.source);
     run_training(&call);
+    if (trials)
+        origin.options = with_tuned_settings(origin.options, &call);
     version.model = call.result;
     version.origin = &origin;
     version.training = &call;
     return store(fcinfo, &version);
+}
+
+PG_FUNCTION_INFO_V1(gbm_train);
+Datum gbm_train(PG_FUNCTION_ARGS)
+{
+    return train_and_store(fcinfo, 0, 4);
+}
+
+PG_FUNCTION_INFO_V1(gbm_tune);
+Datum gbm_tune(PG_FUNCTION_ARGS)
+{
+    return train_and_store(fcinfo, count_argument(fcinfo, 4, "trials", 1, MAX_TRIALS), 5);
 }
 
 PG_FUNCTION_INFO_V1(gbm_save);

@@ -22,7 +22,7 @@
 
 /* The number of features in an array or a sparse column is unknown before the scan. */
 #define ASSUMED_ELEMENTS 100
-#define ASSUMED_ROUNDS 300
+#define ASSUMED_ROUNDS 3000
 
 typedef struct Training {
     TrainingCall *call;
@@ -76,6 +76,7 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
     double work = estimated_rows * assumed_features(training->request) *
                   (training->settings.options.chooses_rounds ? ASSUMED_ROUNDS
                                                              : (double)training->settings.options.n_estimators);
+    work *= Max(training->settings.options.trials + training->settings.options.folds, 1);
     bool wants_gpu = device.kind == DEVICE_CUDA ||
                      (device.kind == DEVICE_AUTO && work > GPU_WORK_PER_THREAD * sqrt(training->settings.threads));
     ByteBuffer request = model_encode(training->request), plan = {0};

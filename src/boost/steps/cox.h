@@ -11,7 +11,7 @@ GBM_INLINE double member_risk(const Member *member)
 
 GBM_INLINE bool member_is_fitted(const Work *w, const Member *member)
 {
-    return w->grower.fits_all_rows || member->side != SIDE_HELD_OUT;
+    return w->grower.fits_all_rows || member->side < SIDE_HELD_OUT;
 }
 
 /* Fitted and held-out rows are at risk apart. A running sum of `pairs` follows. */
@@ -50,7 +50,8 @@ GBM_INLINE void step_cox_derivatives(const Work *w, size_t i, uint32_t copy)
 GBM_INLINE void step_measure_cox(const Work *w, size_t i, uint32_t copy)
 {
     const Member *member = &w->lineup.members[i];
-    if (!member->is_event || member_is_fitted(w, member) == (w->one_series.side == SIDE_HELD_OUT))
+    if (!member->is_event || member->side == SIDE_LATER ||
+ member_is_fitted(w, member) == (w->one_series.side == SIDE_HELD_OUT))
         return;
     total_add(&w->totals[0], copy,
               member->weight * exact_log(risk_set(w, member) * w->grower.h_unit / member_risk(member)));

@@ -7,6 +7,7 @@
 #include "boost/steps/margins.h"
 #include "boost/steps/metrics.h"
 #include "boost/steps/ranking.h"
+#include "boost/steps/statistics.h"
 #include "boost/steps/symmetric.h"
 
 // clang-format off
@@ -41,6 +42,10 @@
     X(sum_chunk, 50) \
     X(add_earlier_chunks, 1) \
     X(measure_rows, 10) \
+    X(sum_targets, 20) \
+    X(store_statistic, 20) \
+    X(tabulate_statistic, 20) \
+    X(choose_sides, 2) \
     X(count_sides, 3) \
     X(key_by_margin, 3) \
     X(weigh_classes, 2) \

@@ -68,6 +68,16 @@ typedef struct Symmetry {
     Split *best;              /* per output and feature; the first ends as the level's */
 } Symmetry;
 
+/* One target statistic, while it is being taken. */
+typedef struct Statistic {
+    uint32_t feature, sources[2], sizes[2];
+    int32_t of_class; /* or -1 for a number, which lies from `low` to `range` above it */
+    double low, range, mean, prior_weight, scale;
+    Sums *totals; /* per copy: the weighted targets, and the weights */
+    Sums *sums;   /* per cell and fold */
+    uint8_t *table;
+} Statistic;
+
 /* An earlier tree that DART adds to the margins, so many times. */
 typedef struct Replay {
     uint32_t tree;
@@ -93,6 +103,11 @@ typedef struct Work {
     Renewal renewal;
     Symmetry symmetry;
     const Replay *replays;
+    Statistic statistic;
+
+    uint32_t held_part;
+    bool looks_forward;
+    float watched_share;
 
     const Series *series;
     Series one_series;
