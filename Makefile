@@ -30,7 +30,7 @@ OBJS = $(LIBRARY_SOURCES:%.c=$(BUILD)/library/%.o)
 # No contraction into fused operations on either compiler: both devices must round alike.
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
 COMMON_FLAGS = -Isrc -I$(BUILD) -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -MMD -MP $(WARNINGS)
-ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -fopenmp -fno-strict-aliasing -fwrapv -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
+ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread -fopenmp-simd -fno-strict-aliasing -fwrapv -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
 LIBRARY_FLAGS = -std=gnu11 $(COMMON_FLAGS) -Wmissing-prototypes -Wno-sign-compare -Wno-clobbered \
 	-fno-semantic-interposition
 SHLIB_LINK = -Wl,-Bsymbolic -lm
@@ -84,9 +84,9 @@ $(BUILD)/engine/%.o: %.cu $(BUILD)/cuda.flags
 $(BUILD)/pg_gbm_engine: $(ENGINE_OBJECTS) $(BUILD)/build_id.h
 ifeq ($(NVCC),)
 	@echo 'nvcc was not found: building pg_gbm for the CPU only'
-	$(CC) -fopenmp -o $@ $(ENGINE_OBJECTS) -lm
+	$(CC) -pthread -o $@ $(ENGINE_OBJECTS) -lm
 else
-	$(NVCC) -Wno-deprecated-gpu-targets -Xcompiler -fopenmp -o $@ $(ENGINE_OBJECTS) -lm
+	$(NVCC) -Wno-deprecated-gpu-targets -Xcompiler -pthread -o $@ $(ENGINE_OBJECTS) -lm
 endif
 
 $(BUILD)/derivatives: t/derivatives.c src/boost/objectives.c $(wildcard src/*/*.h src/*/*/*.h)

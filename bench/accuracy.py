@@ -18,20 +18,26 @@ def load(name: str) -> None:
     database.psql(f"COPY {name} FROM STDIN (FORMAT csv, HEADER)", f"ANALYZE {name}", stdin=rows)
 
 
-def catboost_seconds(name: str, target: str, task: str, device: str) -> float:
-    import catboost
-
-    table = pd.read_csv(DATA / f"{name}.csv.gz")
+def training_frame(reference: Any) -> tuple[pd.DataFrame, pd.Series, pd.Series | None]:
+    """The features, the target and any groups, as the peers get them."""
+    table = pd.read_csv(DATA / f"{reference.name}.csv.gz")
     table = table[~table.pop("is_test").astype(str).str.lower().str.startswith("t")].drop(columns="id")
-    y, group = table.pop(target), table.pop("query_id") if task == "ranking" else None
+    y, group = table.pop(reference.target), table.pop("query_id") if reference.task == "ranking" else None
     if group is not None:
-        table = pd.DataFrame([json.loads(f"[{array[1:-1]}]") for array in table.iloc[:, 0]])
+        table = pd.DataFrame([list(map(float, array[1:-1].split(","))) for array in table.iloc[:, 0]])
     for column in table.columns[table.columns.astype(str).str.contains("_date$|^time_")]:
         table[column] = pd.to_datetime(table[column]).astype("int64")
+    return table, y, group
+
+
+def catboost_seconds(reference: Any, device: str) -> float:
+    import catboost
+
+    table, y, group = training_frame(reference)
     texts = list(table.select_dtypes(exclude=["number", "bool"]).columns)
     table[texts] = table[texts].fillna("")
     kind = {"regression": catboost.CatBoostRegressor, "ranking": catboost.CatBoostRanker}
-    model = kind.get(task, catboost.CatBoostClassifier)(
+    model = kind.get(reference.task, catboost.CatBoostClassifier)(
         verbose=0, allow_writing_files=False, task_type="GPU" if device == "cuda" else "CPU"
     )
     start = time.perf_counter()
@@ -46,10 +52,9 @@ def test_loss(name: str, metric: str) -> float:
     return 1 / value if metric.startswith("ndcg") else value
 
 
-def train(reference: Any, options: dict[str, Any], function: str = "gbm_train") -> dict[str, Any]:
+def training_arguments(reference: Any, options: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
     options = options | {"exclude": ["is_test"]} | ({"group": "query_id"} if reference.task == "ranking" else {})
-    source = f"SELECT * FROM {reference.name} WHERE NOT is_test"
-    return database.train(source, reference.target, options, function=function)
+    return f"SELECT * FROM {reference.name} WHERE NOT is_test", reference.target, options
 
 
 def references(names: list[str]) -> list[Any]:
@@ -66,21 +71,23 @@ def main() -> None:
     arguments = parser.parse_args()
     device = database.start(arguments.device)
     print(f"{'':14}{'best peer':>10}{'pg_gbm':>10}{'ratio':>7}{'trees':>7}{'seconds':>9}{'CatBoost':>9}")
-    ratios = []
+    ratios = {}
     for reference in references(arguments.sets):
         load(reference.name)
-        summary = train(reference, arguments.options | {"device": device})
+        summary = database.train(*training_arguments(reference, arguments.options | {"device": device}))
         ranks = reference.task == "ranking"
         scores = [reference.xgboost_default, reference.lightgbm_default, reference.catboost_default]
         best = min(1 / score if ranks else score for score in scores if not math.isnan(score))
         loss = test_loss(reference.name, reference.metric)
-        ratios.append(loss / best)
+        ratios[reference.name] = loss / best
         shown = [1 / value if ranks else value for value in (best, loss)]
         line = f"{reference.name:14}{shown[0]:10.5g}{shown[1]:10.5g}{loss / best:7.3f}{summary['trees']:7}{summary['seconds']:9.2f}"
         if arguments.catboost:
-            line += f"{catboost_seconds(reference.name, reference.target, reference.task, device):9.2f}"
+            line += f"{catboost_seconds(reference, device):9.2f}"
         print(line, flush=True)
-    print(f"geometric mean of the ratios: {math.prod(ratios) ** (1 / len(ratios)):.4f}")
+    for what, left_out in ("all", ""), ("all but penguins, which has 69 test rows", "penguins"):
+        kept = [ratio for name, ratio in ratios.items() if name != left_out]
+        print(f"geometric mean of {what}: {math.prod(kept) ** (1 / max(len(kept), 1)):.4f}")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ Column = np.ndarray | SparseRows
 
 
 def psql(*statements: str, stdin: bytes | None = None) -> str:
-    command = ["psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-c", f"SET client_min_messages = {os.environ.get('GBM_MESSAGES', 'warning')}"]
+    command = ["psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-c", "SET client_min_messages = warning"]
     for statement in statements:
         command += ["-c", statement]
     return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, check=True).stdout.decode().strip()
@@ -42,9 +42,9 @@ def seconds(statement: str, *before: str) -> float:
     return float(psql(*before, r"\timing on", statement).rpartition("Time: ")[2].split()[0]) / 1000
 
 
-def train(table: str, target: str, options: dict[str, Any], name: str = "bench", function: str = "gbm_train") -> dict[str, Any]:
+def train(table: str, target: str, options: dict[str, Any], name: str = "bench") -> dict[str, Any]:
     arguments = ", ".join(map(literal, (name, table, target, options)))
-    summary: dict[str, Any] = json.loads(psql(f"SELECT to_json(s) FROM {function}({arguments}) s"))
+    summary: dict[str, Any] = json.loads(psql(f"SELECT to_json(s) FROM gbm_train({arguments}) s"))
     return summary
 
 

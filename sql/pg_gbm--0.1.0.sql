@@ -233,6 +233,9 @@ BEGIN
                 signature.name, model.column1, signature.result, 'MODULE_PATHNAME', model.column2);
         END LOOP;
 
+        EXECUTE pg_catalog.format('CREATE FUNCTION gbm_report(model %s, source text DEFAULT NULL) RETURNS text AS %L LANGUAGE c',
+            model.column1, 'MODULE_PATHNAME');
+
         -- These read a source.
         FOR signature IN
             SELECT * FROM (VALUES

@@ -19,7 +19,7 @@ my $rows = 'SELECT i, noise(i, 1) AS a, noise(i, 2) AS b, sin(9 * noise(i, 1)) *
 for my $database (qw(postgres other))
 {
 	$node->safe_psql($database, 'CREATE SCHEMA AUTHORIZATION ann');
-	as_ann($database, "CREATE TABLE facts AS $rows(1, 200) i; SELECT gbm_train($name, 'SELECT a, b, y FROM facts', 'y');
+	as_ann($database, "CREATE TABLE facts AS $rows(1, 200) i; SELECT gbm_train($name, 'SELECT a, b, y FROM facts', 'y', '{\"learning_rate\": 0.1}');
 		INSERT INTO facts $rows(201, 4000) i");
 	like(error_of($database, "SELECT gbm_schedule($name, '* * * * *')"), qr/needs the extension pg_cron/, "$database: pg_cron must be created");
 }

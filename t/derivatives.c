@@ -1,5 +1,6 @@
 /* Every gradient and hessian against finite differences of its loss, written here again with the C library. TAP. */
 #include <stdio.h>
+#include <time.h>
 
 #include "boost/steps/steps.h"
 
@@ -252,6 +253,28 @@ static void check_elementary(void)
     check("exp, log and the normal tail", worst, 1e-15);
 }
 
+/* Every day of 1,200 years, at a time that moves through the day. */
+static void check_calendar(void)
+{
+    double wrong = 0;
+    for (int32_t day = -200000; day < 240000; day++) {
+        int64_t second = day * 86400LL + (day + 200000) % 86400;
+        struct tm parts;
+        gmtime_r(&(time_t){946684800 + second}, &parts);
+        const int wanted[] = {[DERIVED_WEEKDAY] = (parts.tm_wday + 6) % 7 + 1,
+                              [DERIVED_DAY_OF_MONTH] = parts.tm_mday,
+                              [DERIVED_MONTH] = parts.tm_mon + 1,
+                              [DERIVED_WEEK_OF_YEAR] = parts.tm_yday / 7 + 1,
+                              [DERIVED_TIME_OF_DAY] = (parts.tm_hour * 60 + parts.tm_min) / MINUTES_PER_SLOT + 1};
+        for (Derivation part = DERIVED_WEEKDAY; part <= DERIVED_TIME_OF_DAY; part++) {
+            wrong += calendar_part(part, DOMAIN_TIMESTAMP, key_of_int64(second * 1000000)) != (Key)wanted[part];
+            wrong += part < DERIVED_TIME_OF_DAY &&
+                     calendar_part(part, DOMAIN_DATE, key_of_int32(day)) != (Key)wanted[part];
+        }
+    }
+    check("the calendar", wrong, 1);
+}
+
 int main(void)
 {
     for (Objective objective = OBJECTIVE_SQUARED; objective <= OBJECTIVE_ONE_AGAINST_ALL; objective++)
@@ -262,6 +285,7 @@ int main(void)
         check_ranking(objective);
     check_cox();
     check_elementary();
+    check_calendar();
     printf("1..%d\n", tests);
     return failures > 0;
 }

@@ -63,7 +63,8 @@ GBM_INLINE void bin_row_labels(const Binner *binner, const RawRow *raw, const Pa
                 ? coder_code(&binner->coder, &binner->classes, label_key(raw, labels[ROLE_TARGET], 0)) - 1
                 : label_number(raw, labels[ROLE_TARGET], t, 0);
     uint64_t hash = row_hash(raw);
-    page->parts[row] = part_of(&binner->holdout, binner->holdout.is_stratified ? (uint32_t)page->targets[row] : 0, holdout_key(&binner->holdout, raw));
+    page->parts[row] = part_of(&binner->holdout, binner->holdout.is_stratified ? (uint32_t)page->targets[row] : 0,
+                               holdout_key(&binner->holdout, raw));
     if (page->full_hashes)
         page->full_hashes[row] = hash;
     if (page->group_keys) {

@@ -4,6 +4,9 @@
 /* A refit has more rows, and gets so many more rounds if pg_gbm chose them. */
 #define REFIT_ROUNDS 1.1
 
+/* When pg_gbm decides when to stop, further rounds must add this share of what the earlier ones gained. */
+#define LEAST_PROGRESS 1e-4
+
 void reset_margins(Booster *booster, const double *base)
 {
     const Grower *grower = &booster->work.grower;
@@ -68,13 +71,21 @@ static bool stops_early(const Booster *booster, const Pass *pass)
            booster->history.side_rows[SIDE_HELD_OUT] > 0;
 }
 
+bool is_no_better(const Booster *booster, uint32_t round, uint32_t best)
+{
+    const History *history = &booster->history;
+    double gained =
+        is_chosen(booster->options, TUNABLE_PATIENCE) ? history_loss(history, 0) - history_loss(history, best) : 0;
+    return history_loss(history, round) >= history_loss(history, best) - fabs(gained) * LEAST_PROGRESS;
+}
+
 /* Goes through the rounds in order, so that the decision does not depend on how many had been waiting. */
 static void judge_rounds(Booster *booster, Pass *pass)
 {
     const History *history = &booster->history;
     history_collect(booster);
     for (; pass->judged < history_rounds(history) && !pass->is_over; pass->judged++) {
-        if (!stops_early(booster, pass) || !(history_loss(history, pass->judged) >= history_loss(history, pass->best)))
+        if (!stops_early(booster, pass) || !is_no_better(booster, pass->judged, pass->best))
             pass->best = pass->judged;
         pass->is_over = stops_early(booster, pass) && pass->judged >= pass->least_rounds &&
                         pass->judged - pass->best >= booster->options->early_stopping_rounds;
@@ -112,8 +123,7 @@ static bool is_out_of_time(const Booster *booster, const Pass *pass)
 static void discard_trees(ByteBuffer *trees)
 {
     for (const Tree *tree = BUFFER_ITEMS(trees, Tree); tree < BUFFER_ITEMS(trees, Tree) + BUFFER_COUNT(trees, Tree);
-         tree++)
-    {
+         tree++) {
         for (const TreeNode *node = tree->nodes; node < tree->nodes + tree->node_count; node++)
             if (node->set)
                 gbm_free(node->set);
@@ -179,7 +189,8 @@ void booster_run(Booster *booster)
     if (options->chosen || options->chooses_rounds)
         choose_settings(booster);
     if (options->folds) {
-        cross_validate(booster, options->early_stopping_rounds ? validate(booster).rounds : (uint32_t)options->n_estimators);
+        cross_validate(booster,
+                       options->early_stopping_rounds ? validate(booster).rounds : (uint32_t)options->n_estimators);
         return;
     }
     uint32_t rounds = model->rounds = validate(booster).rounds;

@@ -19,7 +19,7 @@ typedef struct History {
     uint32_t series_count, capacity, waiting;
     Total *totals, *host_totals;
     double side_rows[SIDE_COUNT], side_weights[SIDE_COUNT];
-    ByteBuffer values; /* per round and series */
+    ByteBuffer values;    /* per round and series */
     ByteBuffer constants; /* per series: the values before any tree, unless a model is being continued */
 } History;
 
@@ -63,7 +63,6 @@ static inline void run_step(Booster *booster, Step step, size_t count)
 void booster_reserve(Booster *booster, const Storage *storage, const Storage *shared_storage,
                      const ColumnRule *rules);
 
-
 /* Takes on the options as they are now. Trees can be no deeper than those that memory was taken for. */
 void booster_configure(Booster *booster);
 
@@ -79,6 +78,7 @@ typedef struct Pass {
 /* booster.c: booster_run sets the model's base, trees and curves. run_pass returns the rounds to keep. */
 void booster_run(Booster *booster);
 uint32_t run_pass(Booster *booster, Pass *pass);
+bool is_no_better(const Booster *booster, uint32_t round, uint32_t best);
 void reset_margins(Booster *booster, const double *base);
 void take_gradients(Booster *booster);
 

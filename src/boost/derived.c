@@ -13,7 +13,8 @@
 /* With fewer rows, validation could not tell whether they help. */
 #define LEAST_ROWS 300
 
-static Feature *add_derived(ByteBuffer *list, const Model *model, Derivation derivation, uint32_t source, uint32_t levels)
+static Feature *add_derived(ByteBuffer *list, const Model *model, Derivation derivation, uint32_t source,
+                            uint32_t levels)
 {
     Feature *feature = BUFFER_PUSH(list, Feature);
     *feature = (Feature){.column = model->features[source].column,
@@ -72,14 +73,18 @@ void plan_derived_features(Model *model, const Task *task, const TrainingRequest
             continue;
         categorical++;
         last = f;
-        for (uint32_t k = 0; model->features[f].key_count >= MANY_CATEGORIES && k < per_category && singles < MOST_SINGLES; k++, singles++) {
+        for (uint32_t k = 0;
+             model->features[f].key_count >= MANY_CATEGORIES && k < per_category && singles < MOST_SINGLES;
+             k++, singles++) {
             Feature *single = add_derived(&list, model, DERIVED_STATISTIC, f, STATISTIC_LEVELS);
             set_sources(model, single, f, f);
             single->element = k;
         }
     }
     /* These have no table until a first model has shown which columns matter. */
-    for (uint32_t i = 0; per_category == 1 && !request->options.limits_interactions && i < MOST_PAIRS && i < categorical * (categorical - 1) / 2; i++)
+    for (uint32_t i = 0; per_category == 1 && !request->options.limits_interactions && i < MOST_PAIRS &&
+                         i < categorical * (categorical - 1) / 2;
+         i++)
         add_derived(&list, model, DERIVED_STATISTIC, last, STATISTIC_LEVELS);
 
     model->features = BUFFER_ITEMS(&list, Feature);
@@ -92,9 +97,9 @@ void plan_derived_features(Model *model, const Task *task, const TrainingRequest
 
 DerivedKind derived_kind(const Feature *feature)
 {
-    return feature->derivation != DERIVED_STATISTIC                                 ? KIND_CALENDAR
+    return feature->derivation != DERIVED_STATISTIC                              ? KIND_CALENDAR
            : feature->sources[0] == feature->sources[1] && feature->sizes[0] > 0 ? KIND_SINGLE
-                                                                                    : KIND_PAIR;
+                                                                                 : KIND_PAIR;
 }
 
 typedef struct RankedPair {
@@ -107,7 +112,8 @@ static int compare_pairs(const void *a, const void *b)
     const RankedPair *x = a, *y = b;
     if (x->worth != y->worth)
         return x->worth > y->worth ? -1 : 1;
-    return x->first != y->first ? (x->first > y->first) - (x->first < y->first) : (x->second > y->second) - (x->second < y->second);
+    return x->first != y->first ? (x->first > y->first) - (x->first < y->first)
+                                : (x->second > y->second) - (x->second < y->second);
 }
 
 /* Pairs come from the columns that gained most. A pair with few cells is left to the trees. */
@@ -122,9 +128,11 @@ void choose_pairs(Model *model, const double *gains)
     qsort(ranked, count, sizeof *ranked, compare_pairs);
     for (uint32_t i = 0; i < GBM_MIN(count, LEADERS); i++)
         for (uint32_t j = 0; j < i; j++) {
-            uint64_t cells = (model->features[ranked[i].first].key_count + 1ULL) * (model->features[ranked[j].first].key_count + 1);
+            uint64_t cells = (model->features[ranked[i].first].key_count + 1ULL) *
+                             (model->features[ranked[j].first].key_count + 1);
             if (cells >= 2 * MANY_CATEGORIES && cells <= MOST_PAIR_CELLS)
-                pairs[pair_count++] = (RankedPair){ranked[i].worth * ranked[j].worth, ranked[j].first, ranked[i].first};
+                pairs[pair_count++] =
+                    (RankedPair){ranked[i].worth * ranked[j].worth, ranked[j].first, ranked[i].first};
         }
     qsort(pairs, pair_count, sizeof *pairs, compare_pairs);
     for (uint32_t f = model->feature_count; f < tree_feature_count(model) && used < pair_count; f++)
@@ -147,7 +155,9 @@ static void take_statistic(Booster *booster, uint32_t f)
     *statistic = (Statistic){.feature = f,
                              .sources = {feature->sources[0], feature->sources[1]},
                              .sizes = {feature->sizes[0], feature->sizes[1]},
-                             .of_class = task->classes.key_count > 2 ? (int32_t)feature->element : task->classes.key_count ? 1 : -1,
+                             .of_class = task->classes.key_count > 2 ? (int32_t)feature->element
+                                         : task->classes.key_count   ? 1
+                                                                     : -1,
                              .low = task->lowest,
                              .range = task->highest > task->lowest ? task->highest - task->lowest : 1,
                              .totals = sums,

@@ -60,7 +60,8 @@ static void check_sides(const Booster *booster)
                  "every row is held out for validation");
 }
 
-static void list_series(const Booster *booster, History *history, const Metric *metrics, uint32_t count, bool watches_fitted)
+static void list_series(const Booster *booster, History *history, const Metric *metrics, uint32_t count,
+                        bool watches_fitted)
 {
     history->series = GBM_NEW(Series, 2 * count);
     for (const Metric *metric = metrics; metric < metrics + count; metric++) {
@@ -91,9 +92,11 @@ History history_create(Booster *booster, const Metric *metrics, uint32_t count, 
     history.host_totals = gbm_alloc(history.capacity * round_bytes);
     history.shared_series = store_share(store, history.series, history.series_count * sizeof(Series));
 
-    size_t rows = booster->holdout.folds > 1 ? booster->model->rows
-                                             : (size_t)GBM_MAX(history.side_rows[SIDE_WATCHED], history.side_rows[SIDE_HELD_OUT]);
-    for (const Series *series = history.series; series < history.series + history.series_count && !work->cursor; series++)
+    size_t rows = booster->holdout.folds > 1
+                      ? booster->model->rows
+                      : (size_t)GBM_MAX(history.side_rows[SIDE_WATCHED], history.side_rows[SIDE_HELD_OUT]);
+    for (const Series *series = history.series; series < history.series + history.series_count && !work->cursor;
+         series++)
         if (series->metric.kind == METRIC_AUC || series->metric.kind == METRIC_PR_AUC) {
             work->cursor = store_zeros(store, sizeof(uint32_t));
             work->sorting = store_sorting(store, rows);
@@ -112,8 +115,8 @@ static void check_folds(Booster *booster)
         if (held_out > 0 && held_out < (double)booster->model->rows)
             continue;
         if (booster->options->folds)
-            gbm_fail(SQLSTATE_BAD_DATA, "Use fewer folds.", "there are too few distinct rows, groups or times for %u folds",
-                     booster->options->folds);
+            gbm_fail(SQLSTATE_BAD_DATA, "Use fewer folds.",
+                     "there are too few distinct rows, groups or times for %u folds", booster->options->folds);
         booster->holdout.folds = 1;
     }
 }
@@ -205,7 +208,8 @@ void history_store(Booster *booster, uint32_t rounds)
     for (uint32_t s = 0; s < history->series_count; s++) {
         Curve *curve = &model->curves[s];
         *curve = (Curve){metric_name(history->series[s].metric), history->series[s].side == SIDE_HELD_OUT, rounds,
-                         GBM_NEW(double, rounds), history->constants.size ? BUFFER_ITEMS(&history->constants, double)[s] : NAN};
+                         GBM_NEW(double, rounds),
+                         history->constants.size ? BUFFER_ITEMS(&history->constants, double)[s] : NAN};
         for (size_t round = 0; round < rounds; round++)
             curve->values[round] = BUFFER_ITEMS(&history->values, double)[round * history->series_count + s];
         if (curve->is_held_out && isnan(curve->values[rounds - 1]))

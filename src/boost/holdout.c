@@ -34,7 +34,9 @@ typedef struct KeyList {
 static void list_key(void *argument, const RawRow *row, uint32_t copies)
 {
     KeyList *list = argument;
-    uint32_t stratum = list->holdout->is_stratified ? coder_code(&list->classes, list->classes.features, label_key(row, list->target, 0)) - 1 : 0;
+    uint32_t stratum = list->holdout->is_stratified
+                           ? coder_code(&list->classes, list->classes.features, label_key(row, list->target, 0)) - 1
+                           : 0;
     list->rows[list->count] = (Keyed){holdout_key(list->holdout, row), stratum, copies};
     list->sorting.keys[list->count] = list->rows[list->count].key;
     list->sorting.values[list->count] = (uint32_t)list->count;
@@ -58,7 +60,7 @@ static void place_boundaries(const KeyList *list, const Options *options, uint32
 {
     uint32_t count = list->holdout->parts - 1;
     Stratum *walks = GBM_NEW(Stratum, strata);
-    double *misses = GBM_NEW(double, (size_t)strata * count);
+    double *misses = GBM_NEW(double, (size_t)strata *count);
     for (size_t i = 0; i < list->count; i++)
         walks[list->rows[i].stratum].rows += list->rows[i].copies;
     for (size_t i = list->count; i-- > 0;) {
@@ -79,7 +81,8 @@ static void place_boundaries(const KeyList *list, const Options *options, uint32
     gbm_free(misses);
 }
 
-static void divide_sample(const Intake *intake, const Task *task, const Holdout *holdout, const Options *options, Key *boundaries)
+static void divide_sample(const Intake *intake, const Task *task, const Holdout *holdout, const Options *options,
+                          Key *boundaries)
 {
     size_t room = intake->sample_size.distinct;
     Key *keys = GBM_NEW(Key, 2 * room);
@@ -101,7 +104,8 @@ static void divide_sample(const Intake *intake, const Task *task, const Holdout 
 
 Holdout choose_holdout(const Intake *intake, const Task *task, const Label *labels, const Options *options)
 {
-    Holdout holdout = {.by = labels[ROLE_HOLDOUT_GROUP].column != NO_COLUMN ? labels[ROLE_HOLDOUT_GROUP] : labels[ROLE_GROUP],
+    Holdout holdout = {.by = labels[ROLE_HOLDOUT_GROUP].column != NO_COLUMN ? labels[ROLE_HOLDOUT_GROUP]
+                                                                            : labels[ROLE_GROUP],
                        .is_hashed = true,
                        .salt = hash_mix((uint64_t)options->random_state + HASH_STEP),
                        .folds = GBM_MAX(options->folds, 1),
@@ -113,7 +117,8 @@ Holdout choose_holdout(const Intake *intake, const Task *task, const Label *labe
         holdout.by = labels[by_flag ? ROLE_HOLDOUT_FLAG : ROLE_HOLDOUT_ORDER];
         holdout.is_hashed = false;
     }
-    if (divides && options->may_fold && holdout.is_hashed && intake->rows * intake->model->output_count <= MOST_FOLDED_CELLS)
+    if (divides && options->may_fold && holdout.is_hashed &&
+        intake->rows * intake->model->output_count <= MOST_FOLDED_CELLS)
         holdout.folds = CHOSEN_FOLDS;
     holdout.parts = holdout.folds + (holdout.folds == 1 || !holdout.is_hashed);
     holdout.is_stratified = divides && holdout.by.column == NO_COLUMN && task->classes.key_count &&

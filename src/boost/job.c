@@ -1,7 +1,6 @@
 #include "boost/job.h"
 
 #include <math.h>
-#include <omp.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -101,6 +100,7 @@ void gbm_free(void *memory)
 
 void job_release(Job *job)
 {
+    crew_dismiss(job);
     while (job->allocations) {
         Allocation *allocation = job->allocations;
         job->allocations = allocation->next;
@@ -191,34 +191,5 @@ void job_locked(pthread_mutex_t *mutex, void (*work)(void *), void *argument)
     pthread_mutex_lock(mutex);
     job_try(thread_job, work, argument);
     pthread_mutex_unlock(mutex);
-    job_pass_on_failure();
-}
-
-typedef struct Team {
-    ParallelTask *run;
-    void *argument;
-    size_t count;
-    atomic_size_t next;
-} Team;
-
-static void take_tasks(void *argument)
-{
-    Team *team = argument;
-    for (size_t task; !thread_job->has_failed && (task = team->next++) < team->count;)
-        team->run(team->argument, task, omp_get_thread_num());
-}
-
-void parallel_for(int threads, size_t count, ParallelTask *run, void *argument)
-{
-    Job *job = thread_job;
-    Team team = {run, argument, count, 0};
-    if (threads <= 1 || count <= 1) {
-        take_tasks(&team);
-    } else {
-        /* Always the whole team: OpenMP ends the threads that a smaller one leaves out. */
-#pragma omp parallel num_threads(job->threads)
-        if (omp_get_thread_num() < threads)
-            job_try(job, take_tasks, &team);
-    }
     job_pass_on_failure();
 }

@@ -16,6 +16,7 @@ typedef struct Job {
     bool (*is_cancelled)(struct Job *job);
     void (*report)(struct Job *job, const Report *report);
 
+    struct Crew *crew;
     double started;
     int progress_file;
     _Atomic double last_notice;
@@ -36,9 +37,13 @@ void job_release(Job *job);
 /* Runs `work` under the mutex, which a failure must not leave locked. */
 void job_locked(pthread_mutex_t *mutex, void (*work)(void *), void *argument);
 
-/* Runs tasks 0 to count - 1 on up to `threads` threads. `thread` tells them apart, for scratch memory. */
+/*
+ * Runs tasks 0 to count - 1 on up to `threads` threads. `thread` tells them apart, for scratch memory. Only the
+ * job's own thread calls this, and never from a task.
+ */
 typedef void ParallelTask(void *argument, size_t task, int thread);
 void parallel_for(int threads, size_t count, ParallelTask *run, void *argument);
+void crew_dismiss(Job *job);
 
 /* Zeroed memory, or NULL if the job would then hold more than `ceiling`. */
 void *job_try_alloc(size_t size, size_t ceiling);

@@ -28,11 +28,9 @@ static void read_page(const Device *device, const Page *page, Rows rows)
     if (page->group_keys)
         device->download(rows.keys, page->group_keys, page->rows * sizeof(Key));
     for (uint32_t r = 0; r < page->rows; r++) {
-        rows.members[r] =
-            (Member){0, targets[r], page->weights ? weights[r] : 1, 0, 0, latest[r] == targets[r]};
+        rows.members[r] = (Member){0, targets[r], page->weights ? weights[r] : 1, 0, 0, latest[r] == targets[r]};
         /* A group that the holdout cuts through becomes two. */
-        rows.keys[r] =
-            page->group_keys ? hash_mix(rows.keys[r]) + parts[r] : ~key_of_double(targets[r]);
+        rows.keys[r] = page->group_keys ? hash_mix(rows.keys[r]) + parts[r] : ~key_of_double(targets[r]);
     }
     gbm_free(targets);
     gbm_free(latest);

@@ -56,8 +56,8 @@ typedef struct Page {
     Span *row_entries; /* NULL when the page has no entries */
     uint32_t *entries; /* cells */
     uint32_t *entry_count;
-    double *targets;  /* per target and row */
-    uint32_t *hashes; /* of the row; or of its copy number too, or of its ranking group */
+    double *targets;        /* per target and row */
+    uint32_t *hashes;       /* of the row; or of its copy number too, or of its ranking group */
     uint8_t *parts, *sides; /* a fold holds out one part */
 
     /* Each of these is NULL unless the job needs it. */

@@ -87,7 +87,8 @@ void booster_configure(Booster *booster)
                            .per_tree = share_of(grower->storage.feature_count, options->colsample_bytree)};
     sampling->per_level = share_of(sampling->per_tree, options->colsample_bylevel);
     sampling->per_node = share_of(sampling->per_level, options->colsample_bynode);
-    grower->penalties = (Penalties){options->reg_lambda, options->reg_alpha, options->min_child_weight, options->gamma, -step, step};
+    grower->penalties = (Penalties){
+        options->reg_lambda, options->reg_alpha, options->min_child_weight, options->gamma, -step, step};
     grower->learning_rate = options->learning_rate / (double)options->num_parallel_tree;
     grower->max_nodes = (uint32_t)(2 * leaf_bound(options, booster->model->rows));
 }

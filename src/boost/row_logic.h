@@ -49,7 +49,8 @@ GBM_INLINE Gradient tree_gradient(const Grower *grower, const Page *page, uint32
     Gradient gradient = page->gradients[output * page->pitch + row];
     if (grower->sampling.rows >= 1)
         return gradient;
-    float factor = sample_factor(&grower->sampling, gradient.g, page->hashes[row], grower->trees[output].sample_threshold);
+    float factor =
+        sample_factor(&grower->sampling, gradient.g, page->hashes[row], grower->trees[output].sample_threshold);
     Gradient sampled = {gradient.g * factor, gradient.h * factor};
     return sampled;
 }

@@ -23,7 +23,8 @@ typedef struct Trial {
 
 static void bar_features(Booster *booster)
 {
-    booster->device->upload((void *)booster->work.grower.is_barred, booster->is_barred, tree_feature_count(booster->model));
+    booster->device->upload((void *)booster->work.grower.is_barred, booster->is_barred,
+                            tree_feature_count(booster->model));
 }
 
 static void apply(Booster *booster, const Trial *trial)
@@ -35,7 +36,8 @@ static void apply(Booster *booster, const Trial *trial)
     for (uint32_t f = 0; f < tree_feature_count(model); f++) {
         const Feature *feature = &model->features[f];
         bool is_unused_pair = feature->derivation == DERIVED_STATISTIC && feature->sizes[0] == 0;
-        booster->is_barred[f] = feature->derivation && (is_unused_pair || !(trial->kinds >> derived_kind(feature) & 1));
+        booster->is_barred[f] =
+            feature->derivation && (is_unused_pair || !(trial->kinds >> derived_kind(feature) & 1));
     }
     bar_features(booster);
     booster_configure(booster);
@@ -77,8 +79,10 @@ static void run_trial(Booster *booster, Trial *trial)
     if (booster->options->verbosity < 2)
         return;
     char *settings = chosen_as_json(booster->options);
-    job_report(SEVERITY_NOTICE, NULL, "tried {\"loss\":%g,\"best_round\":%u,\"folds\":%u,\"rounds_run\":%u,\"derived\":%u%s}",
-               trial->result.loss, trial->result.rounds, booster->holdout.folds, booster->rounds_run - before, trial->kinds, settings);
+    job_report(SEVERITY_NOTICE, NULL,
+               "tried {\"loss\":%g,\"best_round\":%u,\"folds\":%u,\"rounds_run\":%u,\"derived\":%u%s}",
+               trial->result.loss, trial->result.rounds, booster->holdout.folds, booster->rounds_run - before,
+               trial->kinds, settings);
     gbm_free(settings);
 }
 
@@ -107,7 +111,8 @@ static double *sum_gains(const Booster *booster)
     const Model *model = booster->model;
     const ByteBuffer *trees = &booster->archive.trees;
     double *gains = GBM_NEW(double, model->feature_count + 1);
-    for (const Tree *tree = BUFFER_ITEMS(trees, Tree); tree < BUFFER_ITEMS(trees, Tree) + BUFFER_COUNT(trees, Tree); tree++)
+    for (const Tree *tree = BUFFER_ITEMS(trees, Tree); tree < BUFFER_ITEMS(trees, Tree) + BUFFER_COUNT(trees, Tree);
+         tree++)
         for (const TreeNode *node = tree->nodes; node < tree->nodes + tree->node_count; node++)
             if (node->kind != NODE_LEAF)
                 gains[node->feature] += node->value;
@@ -137,7 +142,8 @@ static void warn_of_leak(Booster *booster, const Trial *first, const double *gai
     booster->is_barred[leader] = false;
     bar_features(booster);
     if (skill(&booster->history, validate(booster)) > SUSPECT_SKILL)
-        job_report(SEVERITY_WARNING, "If it is not known until the target is, leave it out with the option \"exclude\".",
+        job_report(SEVERITY_WARNING,
+                   "If it is not known until the target is, leave it out with the option \"exclude\".",
                    "\"%s\" alone gives the target away", model_feature_name(model, &model->features[leader]));
 }
 
@@ -174,7 +180,8 @@ static void choose_derived(Booster *booster, Trial *best)
     const Model *model = booster->model;
     for (DerivedKind kind = 0; kind < KIND_COUNT; kind++) {
         bool exists = false;
-        for (const Feature *feature = model->features + model->feature_count; feature < model->features + tree_feature_count(model); feature++)
+        for (const Feature *feature = model->features + model->feature_count;
+             feature < model->features + tree_feature_count(model); feature++)
             exists |= derived_kind(feature) == kind && (kind != KIND_PAIR || feature->sizes[0]);
         Trial trial = *best;
         trial.kinds |= 1U << kind;

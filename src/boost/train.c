@@ -52,7 +52,8 @@ Booster *prepare_training(Intake *intake, TrainingRequest *request)
     Booster *booster = GBM_NEW(Booster, 1);
     *booster = (Booster){.store = store,
                          .device = store->device,
-                         .options = options, .holdout = binner.holdout,
+                         .options = options,
+                         .holdout = binner.holdout,
                          .task = task,
                          .model = model,
                          .initial = request->initial};

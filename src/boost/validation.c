@@ -65,7 +65,7 @@ Validation validate(Booster *booster)
     history->values = values;
     history->constants = constants;
     for (uint32_t round = 0; folds > 1 && stops && round < history_rounds(history); round++)
-        if (history_loss(history, round) < history_loss(history, best - 1))
+        if (round == 0 || !is_no_better(booster, round, best - 1))
             best = round + 1;
     return (Validation){best, history_loss(history, best - 1)};
 }
@@ -75,7 +75,8 @@ void cross_validate(Booster *booster, uint32_t rounds)
 {
     Options usual = *booster->options;
     list_usual_metrics(&usual, booster->task->objective, booster->model->output_count);
-    History fitting = booster->history, measuring = history_create(booster, usual.metrics, usual.metric_count, false);
+    History fitting = booster->history,
+            measuring = history_create(booster, usual.metrics, usual.metric_count, false);
     for (uint32_t fold = 0; fold < booster->holdout.folds; fold++) {
         enter_fold(booster, fold);
         run_pass(booster, &(Pass){.phase = PHASE_BOOSTING, .rounds = rounds, .least_rounds = rounds});

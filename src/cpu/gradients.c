@@ -92,8 +92,8 @@ void cpu_plant_trees(const Grower *grower)
     }
 }
 
-GBM_VECTORIZED static void sample_rows(Sampling sampling, float threshold, const Gradient *gradients, const uint32_t *hashes,
-                                       size_t count, Gradient *sampled)
+GBM_VECTORIZED static void sample_rows(Sampling sampling, float threshold, const Gradient *gradients,
+                                       const uint32_t *hashes, size_t count, Gradient *sampled)
 {
 #pragma omp simd
     for (size_t i = 0; i < count; i++) {

@@ -21,8 +21,9 @@ static Fork make_fork(const Grower *grower, const Page *page, uint32_t output, u
     Fork fork = {page->columns + route.source * page->pitch, route.first_child};
     for (uint32_t w = 0; w < GBM_COUNT(fork.second); w++) {
         int64_t left_bins = (int64_t)route.threshold + 1 - 32 * w;
-        uint32_t right = route.flags & ROUTE_SET ? (w < grower->set_words ? node_set(grower, output, route.threshold)[w] : 0)
-                                                 : (uint32_t)(UINT64_MAX << GBM_CLAMP(left_bins, 0, 32));
+        uint32_t right = route.flags & ROUTE_SET
+                             ? (w < grower->set_words ? node_set(grower, output, route.threshold)[w] : 0)
+                             : (uint32_t)(UINT64_MAX << GBM_CLAMP(left_bins, 0, 32));
         fork.second[w] = route.flags & ROUTE_RIGHT_FIRST ? ~right : right;
     }
     fork.second[0] = (fork.second[0] & ~1U) | (route_child(grower, output, route, 0) - route.first_child);
@@ -59,8 +60,9 @@ GBM_VECTORIZED static void step_down(const Tile *tile)
 #pragma GCC unroll 4
     for (size_t r = begin; r < end; r++) {
         const Fork *fork = &forks[nodes[r]];
-        nodes[r] = __builtin_expect(fork->column != NULL, 1) ? fork->first_child + bitset_has(fork->second, fork->column[r])
-                                                             : follow_route(grower, page, tile->output, nodes[r], (uint32_t)r);
+        nodes[r] = __builtin_expect(fork->column != NULL, 1)
+                       ? fork->first_child + bitset_has(fork->second, fork->column[r])
+                       : follow_route(grower, page, tile->output, nodes[r], (uint32_t)r);
     }
 }
 

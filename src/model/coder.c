@@ -55,7 +55,11 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
             .key_count = feature->key_count,
             .words = (uint8_t)domain_words(column->domain),
             .is_categorical = column->is_categorical && !feature->derivation,
-.derivation = feature->derivation, .domain = column->domain, .sources = {feature->sources[0], feature->sources[1]}, .sizes = {feature->sizes[0], feature->sizes[1]}, .first_cell = (uint32_t)cells.size,
+            .derivation = feature->derivation,
+            .domain = column->domain,
+            .sources = {feature->sources[0], feature->sources[1]},
+            .sizes = {feature->sizes[0], feature->sizes[1]},
+            .first_cell = (uint32_t)cells.size,
             .is_sparse = column_is_sparse(column),
         };
         for (uint32_t i = 0; i < feature->key_count; i++) {
@@ -75,7 +79,7 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
         first += feature->key_count;
     }
     sort_by_key(sparse_ids, sparse_features, sparse_count);
-    return (Coder){feature_count, first, sparse_count, (uint32_t)cells.size, coders, keys,
+    return (Coder){feature_count, first,      sparse_count,    (uint32_t)cells.size,  coders, keys,
                    key_codes,     sparse_ids, sparse_features, (uint8_t *)cells.data, rulers};
 }
 

@@ -20,7 +20,7 @@ typedef struct Coder {
     const uint32_t *key_codes; /* the code of each category's key */
     const Key *sparse_ids;     /* ascending */
     const uint32_t *sparse_features;
-    const uint8_t *cells; /* the statistics' tables */
+    const uint8_t *cells;              /* the statistics' tables */
     const struct Ruler *const *rulers; /* by feature, or NULL; only on the host */
 } Coder;
 
@@ -45,7 +45,8 @@ GBM_INLINE Key coder_statistic(const Coder *coder, const FeatureCoder *feature, 
     size_t cell = 0;
     for (int i = 0; i < 2; i++) {
         const FeatureCoder *source = &coder->features[feature->sources[i]];
-        uint32_t code = feature->sizes[i] > 1 ? coder_code(coder, source, row_key(row, source->column, 0, source->words)) : 0;
+        uint32_t code =
+            feature->sizes[i] > 1 ? coder_code(coder, source, row_key(row, source->column, 0, source->words)) : 0;
         cell = cell * feature->sizes[i] + (code < feature->sizes[i] ? code : 0);
     }
     return coder->cells[feature->first_cell + cell];

@@ -185,8 +185,8 @@ static void transfer_derived(Codec *codec, Model *model)
     TRANSFER(codec, model->derived_count);
     if (codec->is_reading && model->derived_count) {
         expect_bytes(codec, (size_t)model->derived_count * 25);
-        model->features = memcpy(GBM_NEW(Feature, (size_t)model->feature_count + model->derived_count), model->features,
-                                 model->feature_count * sizeof(Feature));
+        model->features = memcpy(GBM_NEW(Feature, (size_t)model->feature_count + model->derived_count),
+                                 model->features, model->feature_count * sizeof(Feature));
     }
     for (uint32_t f = model->feature_count; f < tree_feature_count(model); f++) {
         Feature *feature = &model->features[f];
@@ -210,7 +210,8 @@ static const struct {
 } SECTIONS[] = {
     {{'T', 'A', 'S', 'K'}, transfer_task},     {{'C', 'O', 'L', 'S'}, transfer_columns},
     {{'F', 'E', 'A', 'T'}, transfer_features}, {{'T', 'R', 'E', 'E'}, transfer_trees},
-    {{'H', 'I', 'S', 'T'}, transfer_history},  {{'P', 'R', 'O', 'F'}, transfer_profiles}, {{'D', 'E', 'R', 'I'}, transfer_derived},
+    {{'H', 'I', 'S', 'T'}, transfer_history},  {{'P', 'R', 'O', 'F'}, transfer_profiles},
+    {{'D', 'E', 'R', 'I'}, transfer_derived},
 };
 
 static void transfer_sections(Codec *codec, Model *model)

@@ -12,7 +12,8 @@ int model_find_role(const Model *model, Role role)
 
 static char *derived_name(const Model *model, const Feature *feature)
 {
-    static const char *const NAMES[DERIVATION_COUNT] = {"", "weekday", "day_of_month", "month", "week_of_year", "time_of_day", "target_level"};
+    static const char *const NAMES[DERIVATION_COUNT] = {
+        "", "weekday", "day_of_month", "month", "week_of_year", "time_of_day", "target_level"};
     const char *first = model->columns[feature->column].name, *second = "", *of_class = "";
     if (feature->sources[1] != feature->sources[0])
         second = model->columns[model->features[feature->sources[1]].column].name;
@@ -20,7 +21,8 @@ static char *derived_name(const Model *model, const Feature *feature)
         of_class = model->classes[feature->element];
     size_t size = strlen(first) + strlen(second) + strlen(of_class) + 32;
     char *name = gbm_alloc(size);
-    snprintf(name, size, "%s(%s%s%s%s%s)", NAMES[feature->derivation], first, *second ? " & " : "", second, *of_class ? " for " : "", of_class);
+    snprintf(name, size, "%s(%s%s%s%s%s)", NAMES[feature->derivation], first, *second ? " & " : "", second,
+             *of_class ? " for " : "", of_class);
     return name;
 }
 

@@ -182,6 +182,13 @@ static inline bool node_has_set(const TreeNode *node)
     return node->kind == NODE_BITSET || node->kind == NODE_LIST;
 }
 
+/* The share of a split's rows that went to one child. An imported or damaged model may have no covers. */
+static inline double child_share(const TreeNode *children, int side)
+{
+    double share = children[side].cover / (children[0].cover + children[1].cover);
+    return share >= 0 && share <= 1 ? share : 0.5;
+}
+
 ByteBuffer model_encode(const Model *model);
 
 /* Fails unless the bytes start with a header of this format and have the size that it gives. */

@@ -41,13 +41,6 @@ static Rule gauss_rule(int count)
     return rule;
 }
 
-/* The share of a split's rows that went to one child. An imported or damaged model may have no covers. */
-static double child_share(const TreeNode *children, int side)
-{
-    double share = children[side].cover / (children[0].cover + children[1].cover);
-    return share >= 0 && share <= 1 ? share : 0.5;
-}
-
 typedef struct Lister {
     const Scorer *scorer;
     const Tree *tree;
@@ -81,7 +74,8 @@ static void list_edges(Lister *lister, uint32_t at, uint8_t depth, uint32_t dist
         return;
     /* What is derived from one column is that column's doing. A pair stands for itself. */
     const FeatureCoder *coder = &lister->scorer->coder.features[node->feature];
-    uint32_t feature = coder->derivation && coder->sources[0] == coder->sources[1] ? coder->sources[0] : node->feature;
+    uint32_t feature =
+        coder->derivation && coder->sources[0] == coder->sources[1] ? coder->sources[0] : node->feature;
     uint8_t earlier = depth - 1;
     while (earlier && lister->features[earlier] != feature)
         earlier--;
@@ -92,7 +86,8 @@ static void list_edges(Lister *lister, uint32_t at, uint8_t depth, uint32_t dist
         double share = child_share(lister->tree->nodes + (node->left - lister->root), side);
         if (lister->points) {
             *lister->next = (ShapEdge){at,
-                                       node->left + side, feature,
+                                       node->left + side,
+                                       feature,
                                        depth,
                                        earlier,
                                        side,

@@ -93,8 +93,7 @@ static void validate_split(const Model *model, const TreeNode *node)
 {
     require(node->kind < NODE_KIND_COUNT && node->feature < tree_feature_count(model), "a split has no feature");
     const Feature *feature = &model->features[node->feature];
-    require(node_has_set(node) == feature_is_categorical(model, feature),
-            "a split does not suit its feature");
+    require(node_has_set(node) == feature_is_categorical(model, feature), "a split does not suit its feature");
     if (node->kind == NODE_BITSET)
         require(node->rule == feature->key_count / 32 + 1, "a category set has a wrong size");
     else if (node->kind == NODE_LIST)

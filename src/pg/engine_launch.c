@@ -12,35 +12,21 @@
 #include "engine/protocol.h"
 #include "pg/engine_launch.h"
 
-/* OpenMP's idle threads spin this long and then sleep. Its default would take whole time slices from backends. */
-static char SPIN_SETTING[] = "GOMP_SPINCOUNT=10000";
-
 /* The engine is installed beside this library. */
 static char *engine_path(void)
 {
     Dl_info library;
-    if (!dladdr(SPIN_SETTING, &library))
+    if (!dladdr(BUILD_ID, &library))
         elog(ERROR, "could not find the pg_gbm library's own path");
     char *directory = pstrdup(library.dli_fname);
     get_parent_directory(directory);
     return psprintf("%s/pg_gbm_engine", directory);
 }
 
-static char **engine_environment(void)
-{
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    char **environment = palloc0((count + 2) * sizeof *environment);
-    memcpy(environment, environ, count * sizeof *environment);
-    environment[count] = SPIN_SETTING;
-    return environment;
-}
-
 /* In a session of its own, so that the signal that cancels this backend's query does not reach it. */
 static int spawn(char *path, pid_t *process)
 {
-    char *arguments[] = {path, BUILD_ID, NULL}, **environment = engine_environment();
+    char *arguments[] = {path, BUILD_ID, NULL};
     sigset_t all, none;
     sigfillset(&all);
     sigemptyset(&none);
@@ -52,7 +38,7 @@ static int spawn(char *path, pid_t *process)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, postmaster_alive_fds[POSTMASTER_FD_WATCH], PARENT_FD);
-    int error = posix_spawn(process, path, &actions, &attributes, arguments, environment);
+    int error = posix_spawn(process, path, &actions, &attributes, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return error;

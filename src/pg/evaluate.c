@@ -75,7 +75,8 @@ static const char *usual_value(const Model *result, const Metric *metrics, uint3
     uint32 rmse = 0;
     while (metrics[rmse].kind != METRIC_RMSE)
         rmse++;
-    double variance = *value - curves[m - 1].values[fold] * curves[m - 1].values[fold], error = curves[rmse].values[fold];
+    double variance = *value - curves[m - 1].values[fold] * curves[m - 1].values[fold],
+           error = curves[rmse].values[fold];
     *value = variance > *value * 1e-6 ? 1 - error * error / variance : NAN;
     return "r2";
 }
@@ -96,7 +97,9 @@ static void put_usual_metrics(FunctionCallInfo fcinfo, const Model *result)
             }
         }
         if (name)
-            put_row(fcinfo, (Datum[]){CStringGetTextDatum(name), Float8GetDatum(mean), Float8GetDatum(sqrt(squares / Max(count - 1, 1)))},
+            put_row(fcinfo,
+                    (Datum[]){CStringGetTextDatum(name), Float8GetDatum(mean),
+                              Float8GetDatum(sqrt(squares / Max(count - 1, 1)))},
                     (bool[]){false, count < 1, count < 2});
     }
 }
@@ -111,7 +114,8 @@ Datum gbm_evaluate(PG_FUNCTION_ARGS)
     const Model *model = model_open(sealed);
     Source source = source_describe(required_text_argument(fcinfo, 1, "source"));
     TrainingCall call = evaluation(sealed, model, &source);
-    list_usual_metrics(&call.recipe.options, Max(find_choice(OBJECTIVE_NAMES, model->objective), 0), model->output_count);
+    list_usual_metrics(&call.recipe.options, Max(find_choice(OBJECTIVE_NAMES, model->objective), 0),
+                       model->output_count);
     put_usual_metrics(fcinfo, run_evaluation(&call));
     return (Datum)0;
 }

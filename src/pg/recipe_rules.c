@@ -215,10 +215,10 @@ static void resolve_trees(Recipe *recipe)
 static void leave_to_engine(Recipe *recipe)
 {
     Options *options = &recipe->options;
-    bool is_settled[TUNABLE_COUNT] = {
-        [TUNABLE_PATIENCE] = !options->chooses_rounds,
-        [TUNABLE_DEPTH] = options->max_leaves > 0,
-        [TUNABLE_COLUMNS] = recipe_has(recipe, "colsample_bytree") || recipe_has(recipe, "colsample_bylevel")};
+    bool is_settled[TUNABLE_COUNT] = {[TUNABLE_PATIENCE] = !options->chooses_rounds,
+                                      [TUNABLE_DEPTH] = options->max_leaves > 0,
+                                      [TUNABLE_COLUMNS] = recipe_has(recipe, "colsample_bytree") ||
+                                                          recipe_has(recipe, "colsample_bylevel")};
     for (Tunable t = 0; t < TUNABLE_COUNT; t++)
         options->chosen |= (uint32)(!is_settled[t] && !recipe_has(recipe, TUNABLES[t].name)) << t;
     if (is_chosen(options, TUNABLE_DEPTH))
@@ -246,7 +246,8 @@ static void resolve_stopping(Recipe *recipe)
         fail_conflict("option \"validation_fraction\" is 0, and other options need rows to be held out",
                       "Leave it out.");
     if (options->folds && (by_flag || recipe_has(recipe, "validation_fraction") || recipe_has(recipe, "refit")))
-        fail_conflict("gbm_cv holds out its own folds", "Leave out validation_column, validation_fraction and refit.");
+        fail_conflict("gbm_cv holds out its own folds",
+                      "Leave out validation_column, validation_fraction and refit.");
     if (!options->chooses_rounds && !options->trials)
         return;
     if (options->chooses_rounds)

@@ -56,7 +56,8 @@ static Jsonb *with_tuned_settings(Jsonb *given, const TrainingCall *call)
     for (Tunable t = 0; t < TUNABLE_COUNT; t++)
         if (is_chosen(&call->recipe.options, t))
             appendStringInfo(&json, "%s\"%s\":%s", json.len > 1 ? "," : "", TUNABLES[t].name,
-                             TextDatumGetCString(DirectFunctionCall2(jsonb_object_field_text, used, CStringGetTextDatum(TUNABLES[t].name))));
+                             TextDatumGetCString(DirectFunctionCall2(jsonb_object_field_text, used,
+                                                                     CStringGetTextDatum(TUNABLES[t].name))));
     appendStringInfoChar(&json, '}');
     Datum tuned = DirectFunctionCall1(jsonb_in, CStringGetDatum(json.data));
     return DatumGetJsonbP(given ? DirectFunctionCall2(jsonb_concat, JsonbPGetDatum(given), tuned) : tuned);

@@ -51,7 +51,7 @@ GBM_INLINE void step_measure_cox(const Work *w, size_t i, uint32_t copy)
 {
     const Member *member = &w->lineup.members[i];
     if (!member->is_event || member->side == SIDE_LATER ||
- member_is_fitted(w, member) == (w->one_series.side == SIDE_HELD_OUT))
+        member_is_fitted(w, member) == (w->one_series.side == SIDE_HELD_OUT))
         return;
     total_add(&w->totals[0], copy,
               member->weight * exact_log(risk_set(w, member) * w->grower.h_unit / member_risk(member)));

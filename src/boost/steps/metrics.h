@@ -34,10 +34,10 @@ GBM_INLINE void step_add_earlier_chunks(const Work *w, size_t i, uint32_t copy)
 GBM_INLINE void step_choose_sides(const Work *w, size_t row, uint32_t copy)
 {
     uint32_t part = w->page.parts[row];
-    w->page.sides[row] = part == w->held_part                                     ? SIDE_HELD_OUT
-                         : part > w->held_part && w->looks_forward                ? SIDE_LATER
+    w->page.sides[row] = part == w->held_part                                    ? SIDE_HELD_OUT
+                         : part > w->held_part && w->looks_forward               ? SIDE_LATER
                          : hash_fraction(w->page.hashes[row]) < w->watched_share ? SIDE_WATCHED
-                                                                                  : SIDE_FITTED;
+                                                                                 : SIDE_FITTED;
     if (w->page.positions)
         w->lineup.members[w->page.positions[row]].side = w->page.sides[row];
 }

@@ -1,7 +1,7 @@
 /*
- * Target statistics: a category's or a pair's mean target, shrunk toward the overall one. A fitted row gets the mean
- * of the other folds, so that its own target cannot leak into it. Any other row gets the mean of all fitted rows,
- * as it will when it is scored.
+ * Target statistics: a category's or a pair's mean target, shrunk toward the overall one. A fitted row gets the
+ * mean of the other folds, so that its own target cannot leak into it. Any other row gets the mean of all fitted
+ * rows, as it will when it is scored.
  */
 #pragma once
 
@@ -54,9 +54,11 @@ GBM_INLINE uint8_t statistic_level(const Statistic *statistic, size_t cell, uint
     for (uint32_t fold = 0; fold < STATISTIC_FOLDS; fold++)
         if (fold != left_out)
             sums = sums_add(sums, statistic->sums[cell * STATISTIC_FOLDS + fold]);
-    double excess = ((double)sums.g - statistic->mean * (double)sums.h) / ((double)sums.h + statistic->prior_weight);
+    double excess =
+        ((double)sums.g - statistic->mean * (double)sums.h) / ((double)sums.h + statistic->prior_weight);
     double squashed = excess / (fabs(excess) + statistic->scale);
-    return (uint8_t)GBM_CLAMP((STATISTIC_LEVELS + 2 + STATISTIC_LEVELS * squashed) / 2, 1.0, (double)STATISTIC_LEVELS);
+    return (uint8_t)GBM_CLAMP((STATISTIC_LEVELS + 2 + STATISTIC_LEVELS * squashed) / 2, 1.0,
+                              (double)STATISTIC_LEVELS);
 }
 
 GBM_INLINE void step_store_statistic(const Work *w, size_t row, uint32_t copy)
