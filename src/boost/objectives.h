@@ -122,6 +122,6 @@ GBM_INLINE bool metric_is_pointwise(uint32_t kind)
 static inline Metric usual_metric(Objective objective)
 {
     MetricKind kind = OBJECTIVE_SPECS[objective].metric;
-    Metric metric = {kind, kind == METRIC_NDCG ? USUAL_RANKS : 0U};
+    Metric metric = {(uint32_t)kind, kind == METRIC_NDCG ? USUAL_RANKS : 0U};
     return metric;
 }
