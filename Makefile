@@ -23,7 +23,7 @@ REGRESS_OPTS = --encoding=UTF8 --no-locale
 EXTRA_CLEAN = $(BUILD) tmp_check log
 
 MODEL_SOURCES = $(wildcard src/model/*.c) src/boost/options.c src/boost/objectives.c src/engine/wire.c
-LIBRARY_SOURCES = $(wildcard src/pg/*.c) $(MODEL_SOURCES)
+LIBRARY_SOURCES = $(wildcard src/pg/*.c src/pg/*/*.c) $(MODEL_SOURCES)
 ENGINE_SOURCES = $(sort $(wildcard src/engine/*.c src/boost/*.c src/cpu/*.c) $(MODEL_SOURCES))
 OBJS = $(LIBRARY_SOURCES:%.c=$(BUILD)/library/%.o)
 

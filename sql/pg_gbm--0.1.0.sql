@@ -207,6 +207,7 @@ BEGIN
                 ('gbm_predict', '', 'double precision'),
                 ('gbm_classify', '', 'text'),
                 ('gbm_explain', '', 'TABLE (output text, feature text, value text, contribution double precision)'),
+                ('gbm_inputs', '', 'double precision[]'),
                 ('gbm_probabilities', '', 'jsonb'),
                 ('gbm_outputs', ', raw boolean DEFAULT false', 'double precision[]')
             ) f (name, more, result), (VALUES ('anyelement'), ('text')) i (input)
@@ -233,6 +234,10 @@ BEGIN
                 signature.name, model.column1, signature.result, 'MODULE_PATHNAME', model.column2);
         END LOOP;
 
+        EXECUTE pg_catalog.format('CREATE FUNCTION gbm_export(model %s, format text) RETURNS bytea AS %L LANGUAGE c %s STRICT',
+            model.column1, 'MODULE_PATHNAME', model.column2);
+        EXECUTE pg_catalog.format('CREATE FUNCTION gbm_import(content %s, options jsonb DEFAULT ''{}'') RETURNS bytea AS %L LANGUAGE c IMMUTABLE',
+            model.column1, 'MODULE_PATHNAME');
         EXECUTE pg_catalog.format('CREATE FUNCTION gbm_report(model %s, source text DEFAULT NULL) RETURNS text AS %L LANGUAGE c',
             model.column1, 'MODULE_PATHNAME');
 

@@ -88,7 +88,7 @@ static void merge_keys(const Column *columns, Feature *merged, const Feature *la
         qsort(merged->keys, merged->key_count, sizeof(Key), compare_keys);
 }
 
-static void move_split(TreeNode *node, const Feature *from, const Coder *coder, uint32_t number)
+static void move_split(TreeNode *node, const Feature *from, const Coder *coder, uint32_t number, bool is_earlier)
 {
     const FeatureCoder *to = &coder->features[number];
     node->feature = number;
@@ -97,13 +97,17 @@ static void move_split(TreeNode *node, const Feature *from, const Coder *coder, 
         return;
     }
     uint32_t *bits = GBM_NEW(uint32_t, to->key_count / 32 + 1), *old = node->set;
-    for (uint32_t i = 0; i < (node->kind == NODE_LIST ? node->rule : from->key_count); i++) {
-        uint32_t code = node->kind == NODE_LIST ? old[i] : i + 1;
-        if (node->kind == NODE_LIST || bitset_has(old, code)) {
-            code = coder_code(coder, to, from->keys[code - 1]);
-            bits[code / 32] |= 1U << code % 32;
-        }
+    ByteBuffer positions = node_categories(node, from->key_count);
+    /* A category that a tree has not seen goes on going with the missing values, or with all other codes. */
+    bool takes_unseen = is_earlier && node_sends_right(node, to->unseen_code);
+    for (uint32_t code = 0; takes_unseen && code <= to->key_count; code++)
+        bits[code / 32] |= (uint32_t)(code > from->key_count) << code % 32;
+    bits[0] |= node_sends_right(node, 0);
+    for (size_t i = 0; i < BUFFER_COUNT(&positions, uint32_t); i++) {
+        uint32_t code = coder_code(coder, to, from->keys[BUFFER_ITEMS(&positions, uint32_t)[i]]);
+        bits[code / 32] |= 1U << code % 32;
     }
+    buffer_release(&positions);
     node_take_set(node, bits, to->key_count);
     gbm_free(bits);
     gbm_free(old);
@@ -142,7 +146,7 @@ void model_prepend(Model *model, Model *earlier)
         for (const Tree *tree = both[m]->trees; tree < both[m]->trees + both[m]->tree_count; tree++)
             for (TreeNode *node = tree->nodes; node < tree->nodes + tree->node_count; node++)
                 if (node->kind != NODE_LEAF)
-                    move_split(node, &both[m]->features[node->feature], &coder, numbers[m][node->feature]);
+                    move_split(node, &both[m]->features[node->feature], &coder, numbers[m][node->feature], m == 0);
         buffer_append(&trees, both[m]->trees, both[m]->tree_count * sizeof(Tree));
     }
     model->features = merged;

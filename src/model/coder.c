@@ -65,6 +65,8 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
         for (uint32_t i = 0; i < feature->key_count; i++) {
             keys[first + i] = feature->keys[i];
             key_codes[first + i] = i + 1;
+            if (column->is_imported && feature->keys[i] == OTHER_CODES_KEY)
+                coders[f].unseen_code = i + 1;
         }
         buffer_append(&cells, feature->table, feature->table ? statistic_cells(feature) : 0);
         if (coders[f].is_categorical)

@@ -9,6 +9,7 @@
 typedef struct FeatureCoder {
     uint32_t column, element;
     uint32_t first_key, key_count;
+    uint32_t unseen_code; /* 0, like missing, unless a category stands for all others */
     uint8_t words, is_categorical, is_sparse, derivation, domain;
     uint32_t sources[2], sizes[2], first_cell; /* as in a derived Feature */
 } FeatureCoder;
@@ -24,13 +25,13 @@ typedef struct Coder {
     const struct Ruler *const *rulers; /* by feature, or NULL; only on the host */
 } Coder;
 
-/* The code of a key that has `rank` of the feature's keys at or below it. An unseen category is missing. */
+/* The code of a key that has `rank` of the feature's keys at or below it. */
 GBM_INLINE uint32_t coder_code_at_rank(const Coder *coder, const FeatureCoder *feature, Key key, uint32_t rank)
 {
     if (!feature->is_categorical)
         return key == KEY_MISSING ? 0 : rank + 1;
     uint32_t at = feature->first_key + rank - 1;
-    return rank && coder->keys[at] == key ? coder->key_codes[at] : 0;
+    return rank && coder->keys[at] == key ? coder->key_codes[at] : key == KEY_MISSING ? 0 : feature->unseen_code;
 }
 
 GBM_INLINE uint32_t coder_code(const Coder *coder, const FeatureCoder *feature, Key key)
@@ -57,6 +58,8 @@ GBM_INLINE Key coder_dense_key(const Coder *coder, const FeatureCoder *feature, 
     if (feature->derivation == DERIVED_STATISTIC)
         return coder_statistic(coder, feature, row);
     Key key = row_key(row, feature->column, feature->element, feature->words);
+    if (feature->derivation == DERIVED_NONZERO)
+        return key >= key_of_double(-ZERO_BAND) && key <= key_of_double(ZERO_BAND) ? KEY_MISSING : key;
     return feature->derivation ? calendar_part(feature->derivation, feature->domain, key) : key;
 }
 

@@ -1,22 +1,13 @@
 #include "model/dependence.h"
 
-#include "model/scorer.h"
-
-static bool goes_right(const TreeNode *node, uint32_t code)
-{
-    return node->kind == NODE_LIST     ? list_has(node->set, node->rule, code)
-           : node->kind == NODE_BITSET ? bitset_has(node->set, code)
-                                       : code_is_above(code, node->rule, node->kind == NODE_MISSING_RIGHT);
-}
-
 static double share_going_right(const Model *model, const TreeNode *node, const TreeNode *children,
                                 uint32_t feature, uint32_t code)
 {
     const Feature *split = &model->features[node->feature];
     if (node->feature == feature)
-        return goes_right(node, code);
+        return node_sends_right(node, code);
     if (split->derivation == DERIVED_STATISTIC && split->sources[0] == feature && split->sources[1] == feature)
-        return goes_right(
+        return node_sends_right(
             node, 1 + keys_at_most(split->keys, split->key_count, split->table[code < split->sizes[0] ? code : 0]));
     return child_share(children, 1);
 }

@@ -12,10 +12,13 @@ typedef enum Derivation {
     DERIVED_WEEK_OF_YEAR,
     DERIVED_TIME_OF_DAY,
     DERIVED_STATISTIC,
+    DERIVED_NONZERO, /* its source, but missing where that is all but zero; only in models from LightGBM */
     DERIVATION_COUNT
 } Derivation;
 
-/* A derived feature's keys are small numbers from 1 on. */
+#define ZERO_BAND ((double)1e-35F)
+
+/* The keys of the other kinds are small numbers from 1 on. */
 #define STATISTIC_LEVELS 63
 #define MINUTES_PER_SLOT 10
 

@@ -98,6 +98,7 @@ static void transfer_columns(Codec *codec, Model *model)
         TRANSFER(codec, column->shape);
         TRANSFER(codec, column->domain);
         TRANSFER(codec, column->is_categorical);
+        TRANSFER(codec, column->is_imported);
         TRANSFER(codec, column->length);
     }
 }

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "model/scorer.h"
+
 int model_find_role(const Model *model, Role role)
 {
     for (uint32_t c = 0; c < model->column_count; c++)
@@ -10,10 +12,11 @@ int model_find_role(const Model *model, Role role)
     return -1;
 }
 
+const char *const DERIVATION_NAMES[] = {
+    "", "weekday", "day_of_month", "month", "week_of_year", "time_of_day", "target_level", "nonzero"};
+
 static char *derived_name(const Model *model, const Feature *feature)
 {
-    static const char *const NAMES[DERIVATION_COUNT] = {
-        "", "weekday", "day_of_month", "month", "week_of_year", "time_of_day", "target_level"};
     const char *first = model->columns[feature->column].name, *second = "", *of_class = "";
     if (feature->sources[1] != feature->sources[0])
         second = model->columns[model->features[feature->sources[1]].column].name;
@@ -21,8 +24,8 @@ static char *derived_name(const Model *model, const Feature *feature)
         of_class = model->classes[feature->element];
     size_t size = strlen(first) + strlen(second) + strlen(of_class) + 32;
     char *name = gbm_alloc(size);
-    snprintf(name, size, "%s(%s%s%s%s%s)", NAMES[feature->derivation], first, *second ? " & " : "", second,
-             *of_class ? " for " : "", of_class);
+    snprintf(name, size, "%s(%s%s%s%s%s)", DERIVATION_NAMES[feature->derivation], first, *second ? " & " : "",
+             second, *of_class ? " for " : "", of_class);
     return name;
 }
 
@@ -39,6 +42,24 @@ char *model_feature_name(const Model *model, const Feature *feature)
     char *name = gbm_alloc(size);
     snprintf(name, size, "%s%s", column->name, suffix);
     return name;
+}
+
+bool node_sends_right(const TreeNode *node, uint32_t code)
+{
+    return node->kind == NODE_LIST     ? list_has(node->set, node->rule, code)
+           : node->kind == NODE_BITSET ? bitset_has(node->set, code)
+                                       : code_is_above(code, node->rule, node->kind == NODE_MISSING_RIGHT);
+}
+
+ByteBuffer node_categories(const TreeNode *node, uint32_t categories)
+{
+    ByteBuffer positions = {0};
+    for (uint32_t i = 0; i < (node->kind == NODE_LIST ? node->rule : categories); i++) {
+        uint32_t code = node->kind == NODE_LIST ? node->set[i] : i + 1;
+        if (code && (node->kind == NODE_LIST || bitset_has(node->set, code)))
+            *BUFFER_PUSH(&positions, uint32_t) = code - 1;
+    }
+    return positions;
 }
 
 void node_take_set(TreeNode *node, const uint32_t *bits, uint32_t categories)

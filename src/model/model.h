@@ -41,8 +41,12 @@ typedef enum Link {
 typedef struct Column {
     char *name, *type_name;
     uint8_t role, shape, domain, is_categorical;
-    uint32_t length; /* 1 for a scalar; the elements of an array or sparse vector, 0 while unknown */
+    uint8_t is_imported; /* if so, it takes booleans for numbers, and may have a category with OTHER_CODES_KEY */
+    uint32_t length;     /* 1 for a scalar; the elements of an array or sparse vector, 0 while unknown */
 } Column;
+
+/* Other libraries tell a code that they have not seen from a missing one. */
+#define OTHER_CODES_KEY key_of_int64(INT64_MIN)
 
 #define PROFILE_BINS 22
 
@@ -160,6 +164,15 @@ static inline bool feature_is_categorical(const Model *model, const Feature *fea
     return model->columns[feature->column].is_categorical && !feature->derivation;
 }
 
+/* Of its keys, or DOMAIN_COUNT if they are plain small numbers. */
+static inline Domain feature_domain(const Model *model, const Feature *feature)
+{
+    const Column *column = &model->columns[feature->column];
+    if (feature->derivation && feature->derivation != DERIVED_NONZERO)
+        return DOMAIN_COUNT;
+    return column_is_sparse(column) ? DOMAIN_FLOAT64 : (Domain)column->domain;
+}
+
 static inline size_t statistic_cells(const Feature *feature)
 {
     return (size_t)feature->sizes[0] * feature->sizes[1];
@@ -202,6 +215,13 @@ void model_damaged(const char *what) __attribute__((noreturn));
 /* The first column with this role, or -1. */
 int model_find_role(const Model *model, Role role);
 char *model_feature_name(const Model *model, const Feature *feature);
+
+extern const char *const DERIVATION_NAMES[DERIVATION_COUNT];
+
+bool node_sends_right(const TreeNode *node, uint32_t code);
+
+/* The positions of the categories that a set sends right, as uint32_t. */
+ByteBuffer node_categories(const TreeNode *node, uint32_t categories);
 
 /* Gives a node the set with these bits, as a list of codes when that is shorter. */
 void node_take_set(TreeNode *node, const uint32_t *bits, uint32_t categories);

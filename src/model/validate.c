@@ -75,6 +75,10 @@ static void validate_derived(const Model *model, const Feature *feature)
         require(first->is_categorical && second->is_categorical && statistic_cells(feature) > 0 &&
                     (!is_single || feature->sizes[1] == 1) && feature->element < GBM_MAX(model->class_count, 1),
                 "a statistic is not of categories");
+    else if (feature->derivation == DERIVED_NONZERO)
+        require(is_single && first->shape == SHAPE_SCALAR && first->domain == DOMAIN_FLOAT64 &&
+                    !first->is_categorical && feature->element == 0,
+                "a feature without zeros is not of a number");
     else
         require(feature->derivation > NOT_DERIVED && feature->derivation < DERIVED_STATISTIC && is_single &&
                     domain_has_calendar(first->domain) && feature->element == 0,
@@ -98,7 +102,7 @@ static void validate_split(const Model *model, const TreeNode *node)
         require(node->rule == feature->key_count / 32 + 1, "a category set has a wrong size");
     else if (node->kind == NODE_LIST)
         for (uint32_t i = 0; i < node->rule; i++)
-            require(node->set[i] > (i ? node->set[i - 1] : 0) && node->set[i] <= feature->key_count,
+            require((i == 0 || node->set[i] > node->set[i - 1]) && node->set[i] <= feature->key_count,
                     "a category list is out of order");
     else
         require(node->rule <= feature->key_count && (node->rule > 0 || node->kind == NODE_MISSING_LEFT),

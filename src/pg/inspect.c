@@ -81,33 +81,31 @@ enum {
 static Datum categories_on_right(const Feature *feature, const TreeNode *node)
 {
     ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-    for (uint32 i = 0; i < (node->kind == NODE_LIST ? node->rule : feature->key_count); i++) {
-        uint32 code = node->kind == NODE_LIST ? node->set[i] : i + 1;
-        if (node->kind == NODE_LIST || bitset_has(node->set, code))
-            accumArrayResult(names, CStringGetTextDatum(from_utf8(feature->levels[code - 1])), false, TEXTOID,
-                             CurrentMemoryContext);
-    }
+    ByteBuffer positions = node_categories(node, feature->key_count);
+    for (size_t i = 0; i < BUFFER_COUNT(&positions, uint32); i++)
+        accumArrayResult(names,
+                         CStringGetTextDatum(from_utf8(feature->levels[BUFFER_ITEMS(&positions, uint32)[i]])),
+                         false, TEXTOID, CurrentMemoryContext);
     return makeArrayResult(names, CurrentMemoryContext);
 }
 
 static void describe_split(const Model *model, const TreeNode *node, uint32 left, Datum *values, bool *nulls)
 {
     const Feature *feature = &model->features[node->feature];
-    const Column *column = &model->columns[feature->column];
+    Domain domain = feature_domain(model, feature);
     nulls[VALUE] = true;
     nulls[CATEGORIES] = !node_has_set(node);
     nulls[THRESHOLD] = node_has_set(node) || node->rule == 0;
     values[FEATURE] = feature_text(model, node->feature);
     if (!nulls[CATEGORIES])
         values[CATEGORIES] = categories_on_right(feature, node);
-    if (!nulls[THRESHOLD] && feature->derivation)
+    if (!nulls[THRESHOLD] && domain == DOMAIN_COUNT)
         values[THRESHOLD] = CStringGetTextDatum(psprintf(UINT64_FORMAT, feature->keys[node->rule - 1]));
     else if (!nulls[THRESHOLD])
-        values[THRESHOLD] = CStringGetTextDatum(key_spelling(
-            column_is_sparse(column) ? DOMAIN_FLOAT64 : column->domain, feature->keys[node->rule - 1]));
+        values[THRESHOLD] = CStringGetTextDatum(key_spelling(domain, feature->keys[node->rule - 1]));
     values[LEFT] = Int32GetDatum((int32)left);
     values[RIGHT] = Int32GetDatum((int32)left + 1);
-    values[MISSING] = values[node->kind == NODE_MISSING_RIGHT ? RIGHT : LEFT];
+    values[MISSING] = values[node_sends_right(node, 0) ? RIGHT : LEFT];
 }
 
 static void put_tree(FunctionCallInfo fcinfo, const Model *model, uint32 number)

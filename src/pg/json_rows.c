@@ -61,8 +61,9 @@ static Key key_of_json(const ColumnReader *reader, const JsonbValue *value)
         return read_key(&typed, NumericGetDatum(value->val.numeric));
     if (value->type == jbvNumeric && domain == DOMAIN_MONEY)
         return key_of_int64(DatumGetInt64(DirectFunctionCall1(numeric_cash, NumericGetDatum(value->val.numeric))));
-    if (value->type == jbvBool && domain == DOMAIN_BOOLEAN)
-        return key_of_int32(value->val.boolean);
+    if (value->type == jbvBool &&
+        (domain == DOMAIN_BOOLEAN || (reader->column->is_imported && domain_is_number(domain))))
+        return key_of_number(&reader->value, value->val.boolean);
     if (value->type != jbvString || domain == DOMAIN_BOOLEAN ||
         (domain_is_number(domain) && !is_special_number(string_of(value))))
         fail_mismatch(reader, value);

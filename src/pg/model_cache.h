@@ -22,6 +22,7 @@ typedef struct LoadedModel {
     text **labels; /* the classes, in the database's encoding */
     BatchScorer *batch_scorer;
     Explainer explainer;
+    Coder whole_coder; /* of all the features, used or not */
     double *shap_bases;
 
     MemoryContext context;

@@ -98,8 +98,7 @@ static void shape_cuts(ReportPage *page, uint32 f, const char *name)
 {
     const Model *model = page->model;
     const Feature *feature = &model->features[f];
-    const Column *column = &model->columns[feature->column];
-    Domain domain = column_is_sparse(column) ? DOMAIN_FLOAT64 : column->domain;
+    Domain domain = feature_domain(model, feature);
     uint32 count = Min(feature->key_count, SHAPE_POINTS), codes[SHAPE_POINTS + 1] = {1};
     if (count == 0 || domain == DOMAIN_BOOLEAN) {
         const double *margins = centred_margins(model, f, (uint32[]){count ? 1 : 0, feature->key_count + 1}, 2);

@@ -112,7 +112,8 @@ bool type_suits_column(const SqlType *type, const Column *column)
         return domain_is_number(given.domain);
     if (given.shape != column->shape)
         return false;
-    if (domain_is_number(given.domain))
+    if (domain_is_number(given.domain) ||
+        (column->is_imported && given.domain == DOMAIN_BOOLEAN && column->domain != DOMAIN_BOOLEAN))
         return domain_is_number(column->domain);
     if (!domain_is_ordered(given.domain))
         return !domain_is_ordered(column->domain);
