@@ -81,7 +81,8 @@ def main() -> None:
         loss = test_loss(reference.name, reference.metric)
         ratios[reference.name] = loss / best
         shown = [1 / value if ranks else value for value in (best, loss)]
-        line = f"{reference.name:14}{shown[0]:10.5g}{shown[1]:10.5g}{loss / best:7.3f}{summary['trees']:7}{summary['seconds']:9.2f}"
+        line = f"{reference.name:14}{shown[0]:10.5g}{shown[1]:10.5g}{loss / best:7.3f}"
+        line += f"{summary['trees']:7}{summary['seconds']:9.2f}"
         if arguments.catboost:
             line += f"{catboost_seconds(reference, device):9.2f}"
         print(line, flush=True)

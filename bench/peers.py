@@ -42,6 +42,7 @@ def fit_xgboost(parameters: dict[str, Any], rounds: int, x: Any, **labels: Any) 
 
 def xgboost_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
     parameters: dict[str, Any] = {"device": device, "eta": 0.1, "max_depth": shape.depth}
+    parameters["colsample_bytree"] = shape.column_share
     if shape.classes > 2:
         parameters |= {"objective": "multi:softprob", "num_class": shape.classes}
     elif shape.classes:
@@ -51,9 +52,9 @@ def xgboost_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
     return fit_xgboost(parameters, shape.rounds, x, label=y)
 
 
-def fit_lightgbm(parameters: dict[str, Any], rounds: int, x: Any, **labels: Any) -> Fit:
-    """With XGBoost's defaults where the two differ."""
-    import lightgbm
+def fit_lightgbm(parameters: dict[str, Any], rounds: int, x: Any, library: str = "lightgbm", **labels: Any) -> Fit:
+    """With XGBoost's defaults where the two differ. Falcata has the same interface."""
+    lightgbm = importlib.import_module(library)
 
     parameters = {"verbose": -1, "lambda_l2": 1, "min_data_in_leaf": 1, "min_sum_hessian_in_leaf": 1} | parameters
 
@@ -64,18 +65,57 @@ def fit_lightgbm(parameters: dict[str, Any], rounds: int, x: Any, **labels: Any)
     return timed(lambda: lightgbm.Dataset(x, params=parameters, **labels).construct(), boost)
 
 
-def lightgbm_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
+def lightgbm_parameters(shape: Shape, device: str) -> dict[str, Any]:
     parameters: dict[str, Any] = {"device": device, "max_depth": shape.depth or -1}
-    parameters |= {"num_leaves": 2**shape.depth if shape.depth else 255}
+    parameters |= {"num_leaves": 2**shape.depth if shape.depth else 255, "feature_fraction": shape.column_share}
     if shape.classes > 2:
         parameters |= {"objective": "multiclass", "num_class": shape.classes}
     elif shape.classes:
         parameters |= {"objective": "binary"}
+    return parameters
 
-    return fit_lightgbm(parameters, shape.rounds, x, label=y)
+
+def lightgbm_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
+    return fit_lightgbm(lightgbm_parameters(shape, device), shape.rounds, x, label=y)
 
 
-PEERS = {"xgboost": xgboost_on_shape, "lightgbm": lightgbm_on_shape}
+def falcata_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
+    """In its fastest mode."""
+    parameters = lightgbm_parameters(shape, device) | {"quant_mode": "stochastic"}
+    return fit_lightgbm(parameters, shape.rounds, x, "falcata", label=y)
+
+
+def catboost_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
+    import catboost
+
+    parameters: dict[str, Any] = {"task_type": "GPU" if device == "cuda" else "CPU", "iterations": shape.rounds}
+    parameters |= {"learning_rate": 0.1, "l2_leaf_reg": 1, "bootstrap_type": "No", "boosting_type": "Plain"}
+    parameters |= {"loss_function": "MultiClass" if shape.classes > 2 else "Logloss" if shape.classes else "RMSE"}
+    parameters |= (
+        {"depth": shape.depth} if shape.depth else {"grow_policy": "Lossguide", "max_leaves": 255, "depth": 16}
+    )
+    parameters |= {"rsm": shape.column_share} if device == "cpu" else {}
+    texts = list(x.select_dtypes("category").columns) if hasattr(x, "columns") else None
+
+    def make_data() -> Any:
+        pool = catboost.Pool(x, y, cat_features=texts)
+        pool.quantize(border_count=254)
+        return pool
+
+    def boost(data: Any) -> Callable[[Any], np.ndarray]:
+        model = catboost.CatBoost(parameters | {"verbose": 0, "allow_writing_files": False}).fit(data)
+        kind = "Probability" if shape.classes else "RawFormulaVal"
+        return lambda rows: model.predict(rows, prediction_type=kind)[..., 1 if shape.classes == 2 else slice(None)]
+
+    return timed(make_data, boost)
+
+
+PEERS = {
+    "xgboost": xgboost_on_shape,
+    "falcata": falcata_on_shape,
+    "lightgbm": lightgbm_on_shape,
+    "catboost": catboost_on_shape,
+}
 
 
 def installed_peers() -> list[str]:

@@ -28,6 +28,7 @@ class Shape(NamedTuple):
     classes: int  # 0: regression
     rounds: int
     depth: int  # 0: leaf-wise, with 255 leaves
+    column_share: float = 1  # of each tree
 
 
 def signal(x: np.ndarray, outputs: int) -> np.ndarray:
@@ -63,6 +64,21 @@ def dense(shape: Shape) -> Data:
     x, z = normal_features(shape.rows + TEST_ROWS, shape.features, shape.classes if shape.classes > 2 else 1)
     y = z.argmax(1).astype(np.int32) if shape.classes > 2 else z[:, 0] > 0 if shape.classes else z[:, 0]
     return Data(as_columns(x), x, y)
+
+
+def narrow(shape: Shape) -> Data:
+    """Small integers, with 2 to about 50 values each."""
+    data = dense(shape)
+    x = np.rint(data.x * np.linspace(0.2, 6, shape.features, dtype=np.float32))
+    return Data({f"x{f}": x[:, f].astype(np.int16) for f in range(shape.features)}, x, data.y)
+
+
+def skewed(shape: Shape) -> Data:
+    """Log-normal features, every second one 90% zero, and noise with heavy tails."""
+    data = dense(shape)
+    x = np.exp(3 * data.x)
+    x[:, ::2] *= data.x[:, ::2] > 1.28
+    return Data(as_columns(x), x, data.y + np.random.default_rng(1).standard_t(2.5, len(x)).astype(np.float32))
 
 
 def thin(shape: Shape) -> Data:
@@ -106,4 +122,11 @@ SHAPES = {
     "small": Shape(dense, 100_000, 20, 0, 500, 6),
     "mixed": Shape(flights, 10_000_000, 13, 2, 100, 10),
     "sparse": Shape(thin, 1_000_000, 10_000, 2, 100, 8),
+    "narrow": Shape(narrow, 5_000_000, 13, 2, 200, 8),
+    "skewed": Shape(skewed, 2_000_000, 40, 0, 200, 8),
+    "deep": Shape(dense, 2_000_000, 28, 2, 100, 12),
+    "hundred": Shape(dense, 200_000, 30, 100, 30, 6),
+    "sampled": Shape(dense, 500_000, 1200, 2, 200, 6, 0.1),
+    "tiny": Shape(dense, 1000, 20, 0, 100, 6),
+    "huge": Shape(narrow, 100_000_000, 13, 2, 100, 8),
 }

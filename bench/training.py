@@ -24,6 +24,7 @@ def report(name: str, trainer: str, read: float, boost: float, test_loss: float,
 
 def options_for(shape: Shape, device: str) -> dict[str, Any]:
     options: dict[str, Any] = {"device": device, "n_estimators": shape.rounds, "learning_rate": 0.1}
+    options["colsample_bytree"] = shape.column_share
     options |= {"max_depth": shape.depth} if shape.depth else {"num_leaves": 255}
     return options | ({"objective": "multi:softprob"} if shape.classes > 2 else {})
 
@@ -40,29 +41,25 @@ def run_shape(name: str, shape: Shape, device: str, peers: list[str]) -> None:
     options, y_test = options_for(shape, device), data.y[shape.rows :]
     database.train("train", "y", options | {"n_estimators": 1})  # warms the context and the table
     summary = database.train("train", "y", options)
-    batch = database.seconds(
-        "SELECT count(*) FROM gbm_predict_batch('bench', 'train', 'id')", f"SET gbm.device = {device}"
-    )
-    report(
-        name,
-        "pg_gbm",
-        summary["read_seconds"],
-        summary["boost_seconds"],
-        loss(shape, database.predict("test"), y_test),
-        f"gbm_predict_batch: {shape.rows / batch / 1e6:.2f}M rows/s",
-    )
+    ours = loss(shape, database.predict("test"), y_test)
+    report(name, "pg_gbm", summary["read_seconds"], summary["boost_seconds"], ours)
 
     for peer in peers:
-        y = data.y.astype(np.float32)
-        PEERS[peer](shape._replace(rounds=2), device, data.x[:20_000], y[:20_000])
-        fit = PEERS[peer](shape, device, data.x[: shape.rows], y[: shape.rows])
+        y, title = data.y.astype(np.float32), f"{peer} {importlib.import_module(peer).__version__}"
+        try:
+            PEERS[peer](shape._replace(rounds=2), device, data.x[:20_000], y[:20_000])
+            fit = PEERS[peer](shape, device, data.x[: shape.rows], y[: shape.rows])
+        except Exception as error:  # each library has a type of its own
+            print(f"{name:9}{title:16} failed: {str(error)[:200]}", flush=True)
+            continue
+        ratio = f"{fit.boost_seconds / summary['boost_seconds']:.1f}x our boosting time"
         report(
             name,
-            f"{peer} {importlib.import_module(peer).__version__}",
+            title,
             fit.bin_seconds,
             fit.boost_seconds,
             loss(shape, fit.predict(data.x[shape.rows :]), y_test),
-            f"{fit.boost_seconds / summary['boost_seconds']:.1f}x our boosting time",
+            ratio,
         )
 
 

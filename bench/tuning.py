@@ -14,7 +14,7 @@ import numpy as np
 import xgboost
 
 OBJECTIVES = {"binary": "binary:logistic", "multiclass": "multi:softprob", "regression": "reg:squarederror"}
-SETTINGS = "learning_rate max_depth min_child_weight reg_lambda subsample colsample_bynode".split()
+SETTINGS = ["learning_rate", "max_depth", "min_child_weight", "reg_lambda", "subsample", "colsample_bynode"]
 
 
 def tune(reference: Any, device: str) -> tuple[float, list[dict[str, Any]]]:

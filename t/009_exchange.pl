@@ -7,7 +7,7 @@ use PostgreSQL::Test::Utils;
 use Gbm;
 
 plan skip_all => 'python3 lacks the packages in .ci/requirements.txt'
-  if system('python3 -c "import catboost, lightgbm, onnx, onnxruntime, pandas, xgboost" 2>/dev/null') != 0;
+  if !$ENV{CI} && system('python3 -c "import catboost, lightgbm, onnx, onnxruntime, pandas, xgboost" 2>/dev/null') != 0;
 
 my $node = start_node('exchange');
 local @ENV{qw(PGHOST PGPORT PGDATABASE)} = ($node->host, $node->port, 'postgres');

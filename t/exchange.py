@@ -277,8 +277,11 @@ def check_files():
         answers = psql(f"""
             CREATE FUNCTION pg_temp.survives(file bytea) RETURNS text LANGUAGE plpgsql AS $$ BEGIN
                 PERFORM gbm_export(gbm_import(file), 'onnx'); RETURN 'read';
-            EXCEPTION WHEN data_exception OR feature_not_supported OR program_limit_exceeded THEN RETURN 'refused'; END $$;
-            SELECT DISTINCT pg_temp.survives(set_byte(file, floor(noise(i, 1) * length(file))::int, get_byte('019-e [{{,"L#', i % 12)))
+            EXCEPTION WHEN data_exception OR feature_not_supported OR program_limit_exceeded THEN
+                RETURN 'refused';
+            END $$;
+            SELECT DISTINCT pg_temp.survives(set_byte(file, floor(noise(i, 1) * length(file))::int,
+                                                      get_byte('019-e [{{,"L#', i % 12)))
             FROM (SELECT {literal(content)} AS file) f, generate_series(1, 3000) i ORDER BY 1""")
         check(f"no changed byte of {name} does worse than an error", answers == "read\nrefused", answers)
 
