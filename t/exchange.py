@@ -336,7 +336,8 @@ def check_export(what, table, libraries=("xgboost", "lightgbm", "onnx")):
 
 def check_exports():
     load(FRAME.assign(y=Y))
-    psql("""CREATE TABLE facts AS SELECT id, a::real AS "a [x], <y>", b::real, flag, city, shop, y, 'k' || id % 60 AS key,
+    psql("""CREATE TABLE facts AS SELECT id, a::real AS "a [x], <y>", b::real, flag, city, shop, y,
+                   'k' || id % 60 AS key,
                    ARRAY[b, id % 5]::real[] AS pair, CASE WHEN id % 3 = 0 THEN ARRAY['é' || id % 2] END AS tags,
                    date '2020-01-01' + id AS day FROM probes""")
     cases = {
@@ -366,9 +367,8 @@ def check_exports():
     exported = lightgbm.Booster(model_str=psql("SELECT convert_from(gbm_export('m', 'lightgbm'), 'UTF8')"))
     ours = matrix("SELECT gbm_outputs('m', t) FROM probes t ORDER BY id")
     check_close("LightGBM takes a data frame's categories by name", ours, exported.predict(FRAME[["a", "city"]]), 1e-6)
-    psql(
-        "CREATE TABLE fine AS SELECT id, 16777216 + id % 4 AS x, timestamp '2024-01-01' + id % 3 * interval '1 us' AS at, id % 12 AS y FROM probes"
-    )
+    psql("""CREATE TABLE fine AS SELECT id, 16777216 + id % 4 AS x,
+                   timestamp '2024-01-01' + id % 3 * interval '1 us' AS at, id % 12 AS y FROM probes""")
     psql("SELECT gbm_train('m', 'fine', 'y', '{\"n_estimators\": 3, \"exclude\": [\"id\"]}')")
     check_export("a model of close values", "fine", ["lightgbm", "onnx"])
     refuse("that model to XGBoost", "gbm_export('m', 'xgboost')", "more finely than float32")
