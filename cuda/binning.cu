@@ -5,6 +5,7 @@ constexpr unsigned THREADS = 256;
 /* A warp takes one feature of 32 rows: its searches share cuts, and its column's bytes are one sector. */
 static __global__ void bin_direct(Binner binner, const BlockHeader *block, Span rows, Page page, uint32_t page_row)
 {
+    await_previous_kernel();
     uint32_t r = blockIdx.x * WARP + lane_id();
     if (r >= rows.end - rows.begin)
         return;
@@ -21,6 +22,7 @@ static __global__ void bin_direct(Binner binner, const BlockHeader *block, Span 
 
 static __global__ void bin_entries(Binner binner, const BlockHeader *block, Span rows, Page page, uint32_t page_row)
 {
+    await_previous_kernel();
     uint32_t r = blockIdx.x * WARP + threadIdx.x;
     if (r >= rows.end - rows.begin)
         return;
@@ -31,6 +33,7 @@ static __global__ void bin_entries(Binner binner, const BlockHeader *block, Span
 
 static __global__ void count_entries(Binner binner, const BlockHeader *block, uint32_t rows, uint32_t *total)
 {
+    await_previous_kernel();
     uint32_t r = blockIdx.x * WARP + threadIdx.x;
     if (r >= rows)
         return;

@@ -20,6 +20,19 @@ constexpr unsigned WARP = 32, WHOLE_WARP = 0xffffffffU;
 #define RESIDENT(threads, blocks) __launch_bounds__(threads, GBM_MIN(blocks, MULTIPROCESSOR_THREADS / (threads)))
 
 extern unsigned multiprocessors;
+extern bool launches_early;
+
+/*
+ * Every kernel begins with this. From Hopper on, a kernel is launched while the one before it still runs, and waits
+ * here, which hides most of the gap between them.
+ */
+__device__ inline void await_previous_kernel()
+{
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
 
 void check_cuda(cudaError_t status, const char *action);
 
@@ -37,8 +50,11 @@ void launch(void (*kernel)(Parameters...), dim3 grid, unsigned threads, size_t s
 {
     if (grid.x == 0 || grid.y == 0 || grid.z == 0)
         return;
-    kernel<<<grid, threads, shared_bytes, cudaStreamPerThread>>>(arguments...);
-    check_cuda(cudaGetLastError(), "start a kernel");
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t shape = {grid, threads, shared_bytes, cudaStreamPerThread, &early, launches_early};
+    check_cuda(cudaLaunchKernelEx(&shape, kernel, arguments...), "start a kernel");
 }
 
 /* Blocks for each of `layers` equal loads of `tiles`, so that all of them together fill the GPU about once. */
@@ -103,7 +119,7 @@ __device__ inline Sums warp_sum(Sums sums)
     return make_sums(warp_sum(sums.g), warp_sum(sums.h));
 }
 
-void cuda_prepare_histograms();
+void cuda_prepare_kernels();
 
 void cuda_score(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, uint32_t code_rows,
                 int64_t *sums);

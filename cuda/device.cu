@@ -8,6 +8,7 @@
 constexpr size_t STAGING_BYTES = MIB;
 
 unsigned multiprocessors;
+bool launches_early;
 
 static int device_ordinal;
 static cudaDeviceProp properties;
@@ -34,7 +35,7 @@ static void enter()
     uint64_t keep_all = UINT64_MAX;
     check_cuda(cudaDeviceGetDefaultMemPool(&pool, device_ordinal), "start");
     check_cuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_all), "start");
-    cuda_prepare_histograms();
+    cuda_prepare_kernels();
     pthread_mutex_lock(&lock);
     has_context = true;
     pthread_mutex_unlock(&lock);

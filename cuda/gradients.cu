@@ -8,6 +8,7 @@ template <Objective KNOWN>
 static __global__ void RESIDENT(THREADS, KNOWN ? BLOCKS_PER_MULTIPROCESSOR : 1)
     take_gradients(Grower grower, Page page)
 {
+    await_previous_kernel();
     __shared__ Magnitudes counts;
     const uint32_t output = blockIdx.y, m = threadIdx.x,
                    objective = KNOWN ? (uint32_t)KNOWN : grower.loss.objective;
@@ -31,6 +32,7 @@ static __global__ void RESIDENT(THREADS, KNOWN ? BLOCKS_PER_MULTIPROCESSOR : 1)
 
 static __global__ void plant_trees(Grower grower)
 {
+    await_previous_kernel();
     __shared__ Magnitudes counts;
     __shared__ Scale scales[2];
     __shared__ uint32_t first, last;
@@ -59,6 +61,7 @@ static __global__ void plant_trees(Grower grower)
 
 static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR) pack_gradients(Grower grower, Page page)
 {
+    await_previous_kernel();
     __shared__ Sums block_total;
     __shared__ int64_t block_squares;
     const uint32_t output = blockIdx.y;
@@ -68,6 +71,8 @@ static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR) pack_gradien
         block_total = make_sums(0, 0);
         block_squares = 0;
     }
+    for (uint32_t node = blockIdx.x * THREADS + threadIdx.x; node < grower.max_nodes; node += gridDim.x * THREADS)
+        page.listed_counts[node_index(&grower, output, node)] = 0;
     __syncthreads();
     Sums total = {0, 0};
     int64_t squares = 0;

@@ -117,7 +117,7 @@ static __device__ __forceinline__ void add_row_directly(const Grower &grower, co
                                                         const Stretch &stretch, Span columns, Listed listed)
 {
     if (columns.begin + lane_id() < columns.end)
-        atomic_add(stretch.histogram + grower.storage.columns[columns.begin + lane_id()].first_cell +
+        atomic_add(stretch.histogram + grower.lanes[columns.begin + lane_id()].first_cell +
                        group_row(&page, blockIdx.y, listed.row)[lane_id()],
                    row_sums(&grower, &page, stretch.output, listed.row, listed.packed, stretch.shift));
 }
@@ -155,9 +155,10 @@ static __device__ __forceinline__ void fill_group_table(const Grower &grower, co
 static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     sum_groups(Grower grower, Page page, Level level)
 {
+    await_previous_kernel();
     extern __shared__ uint4 shared[];
     uint32_t *table = (uint32_t *)shared;
-    const Span columns = part_columns(&grower.storage, blockIdx.y);
+    const Span columns = group_lanes(grower.lane_count, blockIdx.y);
     for_each_stretch(grower, page, level, NODE_COST, [&](const Stretch &stretch) {
         if (stretch.positions.end - stretch.positions.begin < LEAST_TABLE_ROWS) {
             for (uint32_t at = stretch.positions.begin + threadIdx.x / WARP; at < stretch.positions.end;
@@ -174,7 +175,7 @@ static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
             /* Four threads fill a 32-byte sector of the histogram, and a warp reads eight banks. */
             const unsigned column = threadIdx.x / 4 % GROUP_WIDTH, bins_per_pass = THREADS / (2 * GROUP_WIDTH);
             if (columns.begin + column < columns.end) {
-                const BinColumn stored = grower.storage.columns[columns.begin + column];
+                const BinColumn stored = grower.lanes[columns.begin + column];
                 for (unsigned bin = threadIdx.x / (4 * GROUP_WIDTH) * 2 + threadIdx.x / 2 % 2; bin < stored.bins;
                      bin += bins_per_pass)
                     flush_cell(table, bin * GROUP_WIDTH + column, stretch.histogram + stored.first_cell + bin,
@@ -189,6 +190,7 @@ static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
 static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     sum_wide_columns(Grower grower, Page page, Level level)
 {
+    await_previous_kernel();
     extern __shared__ uint4 shared[];
     uint32_t *table = (uint32_t *)shared;
     const BinColumn column = grower.storage.columns[grower.storage.byte_columns + blockIdx.y];
@@ -220,6 +222,7 @@ static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
 /* Half a warp takes a row, and two threads an entry, so that a cell's two additions share a sector. */
 static __global__ void __launch_bounds__(THREADS) sum_entries(Grower grower, Page page, Level level)
 {
+    await_previous_kernel();
     constexpr unsigned TEAM = WARP / 2;
     for_each_stretch(grower, page, level, THREADS / TEAM, [&](const Stretch &stretch) {
         for (uint32_t at = stretch.positions.begin + threadIdx.x / TEAM; at < stretch.positions.end;
@@ -236,6 +239,7 @@ static __global__ void __launch_bounds__(THREADS) sum_entries(Grower grower, Pag
 
 static __global__ void clear_histograms(Grower grower, Level level)
 {
+    await_previous_kernel();
     const Span batch = level_nodes(&grower, blockIdx.z, level);
     const uint32_t node = batch.begin + blockIdx.y * listed_step(level);
     if (node >= batch.end)
@@ -246,12 +250,16 @@ static __global__ void clear_histograms(Grower grower, Level level)
         histogram[cell] = make_sums(0, 0);
 }
 
-void cuda_prepare_histograms()
+void cuda_prepare_kernels()
 {
     check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
                "load its kernels");
     check_cuda(cudaFuncSetAttribute(sum_wide_columns, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
                "load its kernels");
+    /* It is the code that must be new enough: a newer GPU can run kernels that were built to wait for nothing. */
+    cudaFuncAttributes built;
+    check_cuda(cudaFuncGetAttributes(&built, sum_groups), "load its kernels");
+    launches_early = built.ptxVersion >= 90 && !getenv("NO_PDL");
 }
 
 void cuda_clear_histograms(const Grower *grower, Level level)
@@ -272,7 +280,7 @@ static dim3 level_grid(const Grower *grower, const Page *page, Level level, unsi
 
 void cuda_add_histograms(const Grower *grower, const Page *page, Level level)
 {
-    unsigned groups = group_count(&grower->storage);
+    unsigned groups = group_count(grower->lane_count);
     /* Several outputs differ in their work, and smaller blocks even that out. */
     unsigned waves = grower->outputs > 1 && level.depth > 0 ? 2 : 1;
     launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, TABLE_BYTES, *grower, *page, level);

@@ -37,29 +37,23 @@ static __device__ __forceinline__ void step_down(const Grower &grower, const Pag
             nodes[i] = route_child(&grower, output, route, bins[i]);
         if (owners)
             nodes[i] = owners[node_index(&grower, output, nodes[i])];
-        if (tile_row(tile, i) < page.rows)
+        if (__any_sync(WHOLE_WARP, route.first_child || owners || depth <= 1) && tile_row(tile, i) < page.rows)
             row_nodes[tile_row(tile, i)] = nodes[i];
     }
 }
 
-static __global__ void prepare_level(Grower grower, Page page, Level level)
-{
-    Span nodes = level_nodes(&grower, blockIdx.y, level);
-    uint32_t node = nodes.begin + 2 * (blockIdx.x * blockDim.x + threadIdx.x);
-    if (node < nodes.end)
-        prepare_lists(&grower, &page, blockIdx.y, node);
-}
-
 static __device__ uint32_t reserve_list(const Grower &grower, const Page &page, uint32_t node, uint32_t count)
 {
-    size_t tree = (size_t)blockIdx.y * grower.max_nodes;
-    Span parent_span = page.list_spans[tree + grower.nodes[tree + node].parent];
-    return list_position(parent_span, node, atomicAdd(&page.listed_counts[tree + node], count), count);
+    size_t at = node_index(&grower, blockIdx.y, node);
+    Span parent_span = list_span(&grower, &page, blockIdx.y, grower.nodes[at].parent, false);
+    return list_position(parent_span, node, atomicAdd(&page.listed_counts[at], count), count);
 }
 
-/* A block ranks its rows within each node, then takes room for all of them with one atomic addition per node. */
+/* A block ranks its rows within each node, then takes room for all of them with one atomic addition per node. The
+ * last block has no rows, and notes the parents' spans for the kernels to come. */
 static __global__ void RESIDENT(THREADS, 3) route_rows(Grower grower, Page page, Level level)
 {
+    await_previous_kernel();
     __shared__ uint32_t starts[LOCAL_NODES];
     const uint32_t output = blockIdx.y, unlisted = listed_step(level) - 1;
     const Span span = level_nodes(&grower, output, level);
@@ -69,6 +63,11 @@ static __global__ void RESIDENT(THREADS, 3) route_rows(Grower grower, Page page,
         return;
     for (uint32_t n = threadIdx.x; is_local && n < width; n += THREADS)
         starts[n] = 0;
+    if (blockIdx.x == gridDim.x - 1) {
+        for (uint32_t node = span.begin + 2 * threadIdx.x; node < span.end; node += 2 * THREADS)
+            note_parent_span(&grower, &page, output, node);
+        return;
+    }
     uint32_t nodes[ROWS_PER_THREAD], ranks[ROWS_PER_THREAD], packed[ROWS_PER_THREAD];
     step_down(grower, page, level.depth, blockIdx.x, NULL, nodes);
     __syncthreads();
@@ -99,6 +98,7 @@ static __global__ void RESIDENT(THREADS, 3) route_rows(Grower grower, Page page,
 static __global__ void RESIDENT(THREADS, 3)
     sum_leaves(Grower grower, Page page, uint32_t depth, uint32_t node_bound)
 {
+    await_previous_kernel();
     __shared__ uint32_t planes[4][LOCAL_NODES];
     const uint32_t output = blockIdx.y;
     const bool is_local = node_bound <= LOCAL_NODES;
@@ -137,9 +137,7 @@ static __global__ void RESIDENT(THREADS, 3)
 
 void cuda_route_rows(const Grower *grower, const Page *page, Level level)
 {
-    launch(prepare_level, dim3((unsigned)divide_up(level.pairs, 128), grower->outputs), 128, 0, *grower, *page,
-           level);
-    launch(route_rows, dim3((unsigned)divide_up(page->rows, TILE_ROWS), grower->outputs), THREADS, 0, *grower,
+    launch(route_rows, dim3((unsigned)divide_up(page->rows, TILE_ROWS) + 1, grower->outputs), THREADS, 0, *grower,
            *page, level);
 }
 

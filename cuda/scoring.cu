@@ -6,6 +6,7 @@ constexpr unsigned THREADS = 128, TREES_IN_STEP = 4;
 static __global__ void code_dense(Coder coder, const BlockHeader *block, Span rows, uint32_t *codes,
                                   uint32_t stride)
 {
+    await_previous_kernel();
     const uint32_t r = blockIdx.x * THREADS + threadIdx.x;
     if (r >= rows.end - rows.begin)
         return;
@@ -18,6 +19,7 @@ static __global__ void code_dense(Coder coder, const BlockHeader *block, Span ro
 static __global__ void code_entries(Coder coder, const BlockHeader *block, Span rows, uint32_t *codes,
                                     uint32_t stride)
 {
+    await_previous_kernel();
     const uint32_t r = blockIdx.x * THREADS + threadIdx.x;
     if (r >= rows.end - rows.begin)
         return;
@@ -29,6 +31,7 @@ static __global__ void code_entries(Coder coder, const BlockHeader *block, Span 
 static __global__ void walk_trees(Scorer scorer, uint32_t rows, const uint32_t *codes, uint32_t stride,
                                   int64_t *sums)
 {
+    await_previous_kernel();
     const uint32_t r = blockIdx.x * THREADS + threadIdx.x;
     if (r >= rows)
         return;
@@ -66,6 +69,7 @@ static __global__ void walk_trees(Scorer scorer, uint32_t rows, const uint32_t *
 static __global__ void explain_trees(Scorer scorer, Explainer explainer, uint32_t rows, const uint32_t *codes,
                                      uint32_t stride, int64_t *contributions, size_t spacing)
 {
+    await_previous_kernel();
     const uint32_t r = blockIdx.x * THREADS + threadIdx.x;
     for (uint32_t p = blockIdx.y; r < rows && p < explainer.pass_count; p += gridDim.y)
         shap_pass(&scorer, &explainer, explainer.passes[p], codes + r, stride, 1, contributions + r, spacing);

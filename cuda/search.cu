@@ -70,48 +70,118 @@ static __device__ __forceinline__ Split block_best(const Split &split)
     return finalists[best];
 }
 
-/* A warp scans 32 bins at a time. `rest` stands in for the default bin's cell, which may not be stored. */
-static __device__ __forceinline__ void scan_bins(const Search &search, const Sums *cells, uint32_t bins,
-                                                 uint32_t default_bin, Sums rest, Split &best)
-{
-    Sums passed = {0, 0};
-    for (uint32_t first = 0; first < bins; first += WARP) {
-        uint32_t b = first + lane_id();
-        Sums cell = b == 0 || b >= bins ? make_sums(0, 0) : b == default_bin ? rest : cells[b];
-        Sums left = sums_add(passed, make_sums(warp_scan(cell.g), warp_scan(cell.h)));
-        if (cell.h || b == 0)
-            consider_sides(&search, SPLIT_THRESHOLD, b, left, &best);
-        passed = make_sums(__shfl_sync(WHOLE_WARP, left.g, WARP - 1), __shfl_sync(WHOLE_WARP, left.h, WARP - 1));
+/*
+ * A warp reads a chunk of cells side by side, and each lane then takes a run of neighbours from shared memory, so
+ * that one scan serves the whole chunk. The padding keeps the runs on different banks.
+ */
+constexpr unsigned LONGEST_RUN = 8, CHUNK_BINS = WARP * LONGEST_RUN;
+
+struct Chunk {
+    Sums padded[CHUNK_BINS + WARP];
+
+    __device__ Sums &operator[](uint32_t b)
+    {
+        return padded[b + b / LONGEST_RUN];
     }
+};
+
+/* Subtracts the sibling's cells if there are any. Returns this lane's part of the sum. */
+static __device__ __forceinline__ Sums load_chunk(Chunk &chunk, Sums *cells, const Sums *sibling, uint32_t bins)
+{
+    Sums own[LONGEST_RUN], other[LONGEST_RUN], sum = {0, 0};
+#pragma unroll
+    for (unsigned i = 0; i < LONGEST_RUN; i++) {
+        uint32_t b = i * WARP + lane_id();
+        own[i] = b < bins ? cells[b] : make_sums(0, 0);
+        other[i] = b < bins && sibling ? sibling[b] : make_sums(0, 0);
+    }
+    __syncwarp();
+#pragma unroll
+    for (unsigned i = 0; i < LONGEST_RUN; i++) {
+        uint32_t b = i * WARP + lane_id();
+        if (b >= bins)
+            break;
+        chunk[b] = own[i] = sums_subtract(own[i], other[i]);
+        sum = sums_add(sum, own[i]);
+        if (other[i].g | other[i].h)
+            cells[b] = own[i];
+    }
+    __syncwarp();
+    return sum;
 }
 
-static __global__ void __launch_bounds__(THREADS) search_thresholds(Grower grower, Level level)
+/* `passed` is the sum of the bins before `first`, and gains those of this chunk. */
+static __device__ __forceinline__ void scan_chunk(const Search &search, Chunk &chunk, uint32_t first, uint32_t bins,
+                                                  Sums &passed, Split &best)
 {
+    const uint32_t run = (uint32_t)divide_up(bins, WARP), begin = lane_id() * run, end = GBM_MIN(begin + run, bins);
+    Sums own = {0, 0};
+    for (uint32_t b = begin; b < end; b++)
+        own = sums_add(own, chunk[b]);
+    Sums through = sums_add(passed, make_sums(warp_scan(own.g), warp_scan(own.h))),
+         left = sums_subtract(through, own);
+    for (uint32_t b = begin; b < end; b++) {
+        Sums cell = chunk[b];
+        left = sums_add(left, cell);
+        if (cell.h || first + b == 0)
+            consider_sides(&search, SPLIT_THRESHOLD, first + b, left, &best);
+    }
+    passed = make_sums(__shfl_sync(WHOLE_WARP, through.g, WARP - 1), __shfl_sync(WHOLE_WARP, through.h, WARP - 1));
+}
+
+static __device__ __forceinline__ Split search_bins(const Grower &grower, const NodeView &view, uint32_t depth,
+                                                    uint32_t f, const Place &place, Chunk &chunk)
+{
+    Sums *cells = view.histogram + place.first_cell, stored = {0, 0}, missing = {0, 0}, passed = {0, 0};
+    for (uint32_t first = 0; first < place.bins; first += CHUNK_BINS) {
+        stored = sums_add(stored, load_chunk(chunk, cells + first,
+                                             view.sibling ? view.sibling + place.first_cell + first : NULL,
+                                             GBM_MIN(place.bins - first, CHUNK_BINS)));
+        missing = first ? missing : chunk[0];
+    }
+    Split best = no_split();
+    if (!node_may_use(&grower, view.output, depth, view.grown, f))
+        return best;
+    /* The default bin's rows may not be stored: they are whatever the cells lack. */
+    const Sums lacking = sums_subtract(view.grown->total, warp_sum(stored));
+    const Search search =
+        begin_search(&grower, view.tree, view.grown, place.default_bin ? missing : sums_add(missing, lacking), f);
+    for (uint32_t first = 0; first < place.bins; first += CHUNK_BINS) {
+        const uint32_t bins = GBM_MIN(place.bins - first, CHUNK_BINS), usual = place.default_bin - first;
+        if (place.bins > CHUNK_BINS)
+            load_chunk(chunk, cells + first, NULL, bins);
+        __syncwarp();
+        if (lane_id() == 0 && usual < bins)
+            chunk[usual] = sums_add(chunk[usual], lacking);
+        if (lane_id() == 0 && first == 0)
+            chunk[0] = make_sums(0, 0);
+        __syncwarp();
+        scan_chunk(search, chunk, first, bins, passed, best);
+    }
+    return best;
+}
+
+static __global__ void RESIDENT(THREADS, 2) search_thresholds(Grower grower, Level level)
+{
+    await_previous_kernel();
+    __shared__ Chunk chunks[WARPS];
     const uint32_t f = blockIdx.x * WARPS + threadIdx.x / WARP;
     NodeView view;
-    if (f >= grower.storage.feature_count || !view_node(grower, level, view))
+    if (f >= grower.storage.feature_count)
         return;
     const Place place = grower.storage.places[f];
-    if (place.is_categorical)
+    if (!view_node(grower, level, view) || place.is_categorical)
         return;
-    Sums stored = {0, 0};
-#pragma unroll 4
-    for (uint32_t b = lane_id(); b < place.bins; b += WARP)
-        if (b != place.default_bin)
-            stored = sums_add(stored, complete_cell(view, place.first_cell + b));
-    const Sums total = view.grown->total, rest = sums_subtract(total, warp_sum(stored));
-    const Sums *cells = view.histogram + place.first_cell;
-    __syncwarp();
-    Search search = begin_search(&grower, view.tree, view.grown, place.default_bin ? cells[0] : rest, f);
-    Split best = no_split();
-    if (node_may_use(&grower, view.output, level.depth, view.grown, f))
-        scan_bins(search, cells, place.bins, place.default_bin, rest, best);
+    Split best = tree_may_use(&grower, view.output, f)
+                     ? search_bins(grower, view, level.depth, f, place, chunks[threadIdx.x / WARP])
+                     : no_split();
     if (wins_warp(best))
         view.candidates[f] = best;
 }
 
 static __global__ void __launch_bounds__(THREADS) search_categories(Grower grower, Level level)
 {
+    await_previous_kernel();
     static_assert(THREADS == CATEGORY_BUCKETS, "each thread clears one bucket");
     __shared__ Sums buckets[CATEGORY_BUCKETS], missing;
     __shared__ unsigned long long lowest_key, highest_key;
@@ -187,6 +257,7 @@ static __global__ void __launch_bounds__(THREADS) search_categories(Grower growe
 
 static __global__ void __launch_bounds__(THREADS) choose_splits(Grower grower, Level level)
 {
+    await_previous_kernel();
     NodeView view;
     if (!view_node(grower, level, view))
         return;

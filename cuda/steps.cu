@@ -6,6 +6,7 @@ constexpr unsigned THREADS = 64;
 #define DEFINE_KERNEL(name, cost)                                                                \
     static __global__ void name(const __grid_constant__ Work work, size_t count)                 \
     {                                                                                            \
+        await_previous_kernel();                                                                 \
         for (size_t i = blockIdx.x * THREADS + threadIdx.x; i < count; i += gridDim.x * THREADS) \
             step_##name(&work, i, (blockIdx.x + threadIdx.x) % STEP_COPIES);                     \
     }

@@ -20,9 +20,9 @@ Archive archive_create(Store *store, const Model *model, const Grower *grower, u
 {
     size_t node_bytes = grower->max_nodes * sizeof(GrowNode),
            set_bytes = set_words_per_tree(grower) * sizeof(uint32_t);
-    size_t capacity =
-        GBM_MIN(ARCHIVE_BYTES / ((sizeof(TreeState) + node_bytes + set_bytes) * grower->outputs),
-                MOST_WAITING_ROWS / (grower->rows * grower->outputs * (group_count(&grower->storage) + 1)));
+    size_t capacity = GBM_MIN(
+        ARCHIVE_BYTES / ((sizeof(TreeState) + node_bytes + set_bytes) * grower->outputs),
+        MOST_WAITING_ROWS / (grower->rows * grower->outputs * (group_count(grower->storage.byte_columns) + 1)));
     capacity = store->device->is_host ? 1 : GBM_CLAMP(capacity, 1, GBM_MIN(rounds, MOST_WAITING_ROUNDS));
     size_t trees = capacity * grower->outputs;
     Archive archive = {.store = store, .model = model, .capacity = (uint32_t)capacity};

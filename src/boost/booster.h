@@ -33,6 +33,12 @@ typedef struct Forest {
     ByteBuffer dropped;
 } Forest;
 
+/* All zeros unless columns are regrouped. */
+typedef struct Lanes {
+    const Storage *storage; /* as the host sees it */
+    BinColumn *chosen, *shared;
+} Lanes;
+
 typedef struct Booster {
     Store *store;
     const Device *device;
@@ -52,6 +58,7 @@ typedef struct Booster {
     double *base;      /* on the device */
     History history;
     Forest forest;
+    Lanes lanes;
 } Booster;
 
 static inline void run_step(Booster *booster, Step step, size_t count)
@@ -114,6 +121,10 @@ void renew_leaves(Booster *booster);
 void choose_roots(Booster *booster);
 uint32_t choose_level(Booster *booster, Level level);
 void prune_trees(Booster *booster, uint32_t node_bound);
+
+/* lanes.c */
+void lanes_reserve(Booster *booster, const Storage *storage);
+void lanes_regroup(Booster *booster);
 
 /* lineup.c */
 void lineup_build(Booster *booster);

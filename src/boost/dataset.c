@@ -24,7 +24,7 @@ static PageLayout lay_out_page(const Dataset *dataset, PageShape shape, char *ba
     Page *page = &layout.page;
     size_t pitch = page->pitch, cells = pitch * grower->outputs,
            nodes = (size_t)dataset->max_nodes * grower->outputs;
-    page->groups = carve(base, &layout, pitch * GROUP_WIDTH * group_count(&grower->storage));
+    page->groups = carve(base, &layout, pitch * GROUP_WIDTH * group_count(grower->storage.byte_columns));
     /* Rows in a leaf read column 0 and ignore it, so there is always one. */
     page->columns = carve(base, &layout, pitch * GBM_MAX(grower->storage.row_bytes, 1));
     page->row_entries = carve(base, &layout, shape.entries ? pitch * sizeof(Span) : 0);

@@ -45,7 +45,7 @@ typedef struct Device {
     /* Takes the gradients and counts their magnitudes. For softmax, STEP_advance_softmax comes first. */
     void (*take_gradients)(const Grower *grower, const Page *page);
     void (*plant_trees)(const Grower *grower);
-    /* Packs the gradients and sums them into the roots. */
+    /* Packs the gradients, sums them into the roots, and empties the lists. */
     void (*pack_gradients)(const Grower *grower, const Page *page);
     /* Moves rows to the level's nodes and lists those to be summed. */
     void (*route_rows)(const Grower *grower, const Page *page, Level level);

@@ -88,6 +88,7 @@ static uint32_t next_pairs(Booster *booster, Level level, uint32_t all_pairs)
 void grow_trees(Booster *booster)
 {
     const Grower *grower = &booster->work.grower;
+    lanes_regroup(booster);
     booster->device->plant_trees(grower);
     if (grower->choices)
         choose_roots(booster);

@@ -54,6 +54,8 @@ typedef struct Level {
 
 typedef struct Grower {
     Storage storage;
+    const BinColumn *lanes; /* the byte columns that the pages' groups hold: all, or this round's sample */
+    uint32_t lane_count;
     Loss loss;
     Sampling sampling;
     Penalties penalties;

@@ -87,7 +87,7 @@ History history_create(Booster *booster, const Metric *metrics, uint32_t count, 
     memcpy(history.side_weights, booster->history.side_weights, sizeof history.side_weights);
     list_series(booster, &history, metrics, count, watches_fitted);
     size_t round_bytes = 2 * (size_t)history.series_count * sizeof(Total);
-    history.capacity = (uint32_t)GBM_CLAMP(MIB / round_bytes, 1, booster->archive.capacity);
+    history.capacity = (uint32_t)GBM_CLAMP(MIB / (round_bytes + 1), 1, booster->archive.capacity);
     history.totals = store_zeros(store, history.capacity * round_bytes);
     history.host_totals = gbm_alloc(history.capacity * round_bytes);
     history.shared_series = store_share(store, history.series, history.series_count * sizeof(Series));

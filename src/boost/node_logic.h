@@ -21,6 +21,13 @@ GBM_INLINE bool node_may_split(const TreeState *tree, const GrowNode *node)
     return node->total.h > 1 && (double)node->total.h >= 2 * tree->penalties.least_hessian;
 }
 
+/* If not, the feature's cells mean nothing anywhere in the tree. */
+GBM_INLINE bool tree_may_use(const Grower *grower, uint32_t output, uint32_t feature)
+{
+    return !(grower->is_barred && grower->is_barred[feature]) &&
+           tree_samples_feature(&grower->sampling, feature, grower->storage.feature_count, output);
+}
+
 GBM_INLINE bool node_may_use(const Grower *grower, uint32_t output, uint32_t depth, const GrowNode *node,
                              uint32_t feature)
 {

@@ -77,23 +77,15 @@ typedef struct Page {
     Span *list_spans;
 } Page;
 
-GBM_INLINE uint32_t group_count(const Storage *storage)
+GBM_INLINE uint32_t group_count(uint32_t columns)
 {
-    return (uint32_t)divide_up(storage->byte_columns, GROUP_WIDTH);
+    return (uint32_t)divide_up(columns, GROUP_WIDTH);
 }
 
-/* Histograms are built a part at a time: a group of byte columns, or one wide column. */
-GBM_INLINE uint32_t part_count(const Storage *storage)
+GBM_INLINE Span group_lanes(uint32_t columns, uint32_t group)
 {
-    return group_count(storage) + storage->wide_columns;
-}
-
-GBM_INLINE Span part_columns(const Storage *storage, uint32_t part)
-{
-    uint32_t groups = group_count(storage),
-             first = part < groups ? part * GROUP_WIDTH : storage->byte_columns + part - groups;
-    Span columns = {first, part < groups ? GBM_MIN(first + GROUP_WIDTH, storage->byte_columns) : first + 1};
-    return columns;
+    Span lanes = {group * GROUP_WIDTH, GBM_MIN((group + 1) * GROUP_WIDTH, columns)};
+    return lanes;
 }
 
 GBM_INLINE uint8_t *group_row(const Page *page, uint32_t group, uint32_t row)

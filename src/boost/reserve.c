@@ -187,5 +187,6 @@ void booster_reserve(Booster *booster, const Storage *storage, const Storage *sh
         reserve_renewal(booster);
     if (options->booster == BOOSTER_DART)
         dart_reserve(booster);
+    lanes_reserve(booster, storage);
     reserve_histograms(booster, storage, leaves);
 }

@@ -157,13 +157,11 @@ GBM_INLINE Span list_span(const Grower *grower, const Page *page, uint32_t outpu
     return span;
 }
 
-/* Readies the page for routing rows into the pair that starts at `node`. */
-GBM_INLINE void prepare_lists(const Grower *grower, const Page *page, uint32_t output, uint32_t node)
+/* Records the span that the pair which starts at `node` shares. */
+GBM_INLINE void note_parent_span(const Grower *grower, const Page *page, uint32_t output, uint32_t node)
 {
-    size_t at = node_index(grower, output, node);
-    uint32_t parent = grower->nodes[at].parent;
+    uint32_t parent = tree_nodes(grower, output)[node].parent;
     page->list_spans[node_index(grower, output, parent)] = list_span(grower, page, output, parent, false);
-    page->listed_counts[at] = page->listed_counts[at + 1] = 0;
 }
 
 /* Where the `count` rows go that found `before` rows of `node` listed already. */

@@ -65,11 +65,22 @@ GBM_INLINE uint32_t shuffled_position(uint32_t item, uint32_t count, uint32_t sa
     return item;
 }
 
+GBM_INLINE uint32_t feature_salt(const Sampling *sampling, uint32_t output)
+{
+    return hash_mix32(sampling->tree_salt + output * 0x9e3779b9U);
+}
+
+GBM_INLINE bool tree_samples_feature(const Sampling *sampling, uint32_t feature, uint32_t count, uint32_t output)
+{
+    return sampling->per_tree >= count ||
+           shuffled_position(feature, count, feature_salt(sampling, output)) < sampling->per_tree;
+}
+
 /* `path` hashes the way to the node. */
 GBM_INLINE bool feature_is_sampled(const Sampling *sampling, uint32_t feature, uint32_t count, uint32_t output,
                                    uint32_t depth, uint32_t path)
 {
-    const uint32_t salt = hash_mix32(sampling->tree_salt + output * 0x9e3779b9U);
+    const uint32_t salt = feature_salt(sampling, output);
     const uint32_t kept[3] = {sampling->per_tree, sampling->per_level, sampling->per_node};
     const uint32_t salts[3] = {salt, hash_mix32(salt + 1 + depth), hash_mix32(~salt ^ path)};
     for (int stage = 0; stage < 3; count = kept[stage++])

@@ -45,7 +45,9 @@ Booster *prepare_training(Intake *intake, TrainingRequest *request)
     *task = resolve_task(intake, levels, request);
     FeatureUsage *usage = options->only_evaluates ? NULL : choose_features(intake, levels, options);
     plan_derived_features(model, task, request, &usage);
-    Storage storage = plan_storage(model, usage), shared_storage = store_share_storage(store, &storage);
+    Storage *storage = GBM_NEW(Storage, 1);
+    *storage = plan_storage(model, usage);
+    Storage shared_storage = store_share_storage(store, storage);
     Binner binner = make_binner(intake, task, options, &shared_storage);
     sample_release(intake->sample);
 
@@ -57,7 +59,7 @@ Booster *prepare_training(Intake *intake, TrainingRequest *request)
                          .task = task,
                          .model = model,
                          .initial = request->initial};
-    booster_reserve(booster, &storage, &shared_storage, request->rules);
+    booster_reserve(booster, storage, &shared_storage, request->rules);
     PageNeeds needs = {binner.labels[ROLE_WEIGHT].column != NO_COLUMN,
                        request->initial || binner.labels[ROLE_OFFSET].column != NO_COLUMN ||
                            binner.labels[ROLE_EXPOSURE].column != NO_COLUMN,

@@ -41,7 +41,7 @@ Validation validate(Booster *booster)
     uint32_t folds = booster->holdout.folds, rounds = (uint32_t)options->n_estimators, best = 0;
     bool stops = history->side_rows[SIDE_HELD_OUT] > 0 && options->early_stopping_rounds;
     ByteBuffer values = {0}, constants = {0};
-    for (uint32_t fold = 0; fold < folds; fold++) {
+    for (uint32_t fold = 0; fold == 0 || fold < folds; fold++) {
         if (folds > 1)
             enter_fold(booster, fold);
         Pass pass = {.phase = PHASE_BOOSTING,
@@ -75,12 +75,11 @@ void cross_validate(Booster *booster, uint32_t rounds)
 {
     Options usual = *booster->options;
     list_usual_metrics(&usual, booster->task->objective, booster->model->output_count);
-    History fitting = booster->history,
-            measuring = history_create(booster, usual.metrics, usual.metric_count, false);
+    History measuring = history_create(booster, usual.metrics, usual.metric_count, false);
     for (uint32_t fold = 0; fold < booster->holdout.folds; fold++) {
         enter_fold(booster, fold);
         run_pass(booster, &(Pass){.phase = PHASE_BOOSTING, .rounds = rounds, .least_rounds = rounds});
-        fitting = booster->history;
+        History fitting = booster->history;
         memcpy(measuring.side_rows, fitting.side_rows, sizeof fitting.side_rows);
         memcpy(measuring.side_weights, fitting.side_weights, sizeof fitting.side_weights);
         booster->history = measuring;

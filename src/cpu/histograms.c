@@ -74,8 +74,8 @@ static void unlock_cells(pthread_mutex_t *lock)
 }
 
 /* Adds rows straight to the histogram: all of them, or only the outliers. */
-static void add_unfused(const Summing *summing, const Stretch *stretch, Span positions, const BinColumn *columns,
-                        uint32_t count, bool only_outliers)
+static void add_unfused(const Summing *summing, const Stretch *stretch, Span positions, uint32_t group,
+                        const BinColumn *columns, uint32_t count, bool only_outliers)
 {
     const Page *page = summing->page;
     Rows rows = rows_of(summing, stretch);
@@ -85,8 +85,7 @@ static void add_unfused(const Summing *summing, const Stretch *stretch, Span pos
             continue;
         Sums sums = row_sums(summing->grower, page, stretch->output, listed.row, listed.packed,
                              hessian_shift(summing->grower, summing->level));
-        const uint8_t *bins =
-            columns->width == 1 ? group_row(page, columns->offset / GROUP_WIDTH, listed.row) : NULL;
+        const uint8_t *bins = columns->width == 1 ? group_row(page, group, listed.row) : NULL;
         for (uint32_t c = 0; c < count; c++) {
             uint32_t bin = bins ? bins[c] : page_load(page, columns->offset, columns->width, listed.row);
             Sums *cell = &stretch->histogram[columns[c].first_cell + bin];
@@ -159,12 +158,14 @@ static void sum_columns(void *argument, size_t task, int thread)
     size_t stretch_count = BUFFER_COUNT(&summing->stretches, Stretch);
     const Stretch *stretch = BUFFER_ITEMS(&summing->stretches, Stretch) + task % stretch_count;
     uint32_t part = (uint32_t)(task / stretch_count);
-    Span span = part_columns(storage, part);
-    const BinColumn *columns = storage->columns + span.begin;
+    uint32_t lanes = summing->grower->lane_count, groups = group_count(lanes);
+    Span span = part < groups ? group_lanes(lanes, part) : (Span){0, 1};
+    const BinColumn *columns = part < groups ? summing->grower->lanes + span.begin
+                                             : storage->columns + storage->byte_columns + part - groups;
     uint32_t count = span.end - span.begin;
     if (columns->bins > TABLE_CELLS || stretch->node_rows.end - stretch->node_rows.begin < LEAST_TABLE_ROWS) {
         if (stretch->number == 0)
-            add_unfused(summing, stretch, stretch->node_rows, columns, count, false);
+            add_unfused(summing, stretch, stretch->node_rows, part, columns, count, false);
         return;
     }
 
@@ -182,7 +183,7 @@ static void sum_columns(void *argument, size_t task, int thread)
         add_table(stretch->histogram + columns[c].first_cell, table + (size_t)c * LANE_CELLS, columns[c].bins,
                   hessian_shift(summing->grower, summing->level));
     if (has_outliers)
-        add_unfused(summing, stretch, stretch->rows, columns, count, true);
+        add_unfused(summing, stretch, stretch->rows, part, columns, count, true);
     unlock_cells(lock);
 }
 
@@ -236,7 +237,8 @@ static size_t list_stretches(Summing *summing, uint32_t most_rows)
 void cpu_add_histograms(const Grower *grower, const Page *page, Level level)
 {
     Summing summing = {grower, page, level, {0}};
-    size_t parts = part_count(&grower->storage), rows = list_stretches(&summing, UINT32_MAX);
+    size_t parts = group_count(grower->lane_count) + grower->storage.wide_columns,
+           rows = list_stretches(&summing, UINT32_MAX);
     int threads = rows * (parts + 1) > LEAST_STRETCH_ROWS || page->row_entries ? current_job()->threads : 1;
     size_t share = threads > 1 ? divide_up(rows * GBM_MAX(parts, 1), (size_t)threads * 2) : rows;
     list_stretches(&summing, (uint32_t)GBM_CLAMP(share, LEAST_STRETCH_ROWS, PACKED_ROWS_PER_SUM));

@@ -111,8 +111,10 @@ void cpu_route_rows(const Grower *grower, const Page *page, Level level)
 {
     for (uint32_t k = 0; k < grower->outputs; k++) {
         Span nodes = level_nodes(grower, k, level);
+        memset(page->listed_counts + node_index(grower, k, nodes.begin), 0,
+               (nodes.end - nodes.begin) * sizeof(uint32_t));
         for (uint32_t node = nodes.begin; node < nodes.end; node += 2)
-            prepare_lists(grower, page, k, node);
+            note_parent_span(grower, page, k, node);
     }
     for_each_tile(grower, page, grower->outputs, level, route_tile);
 }

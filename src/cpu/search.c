@@ -88,6 +88,8 @@ static void search_range(void *argument, size_t task, int thread)
 
     Split best = no_split();
     for (uint32_t f = (uint32_t)(features * range / searching->ranges); f < end; f++) {
+        if (!tree_may_use(grower, output, f))
+            continue;
         const Place *place = &grower->storage.places[f];
         Sums *cells = histogram + place->first_cell;
         Sums stored = complete_cells(cells, sibling ? sibling + place->first_cell : NULL, place->bins);

@@ -18,6 +18,14 @@
 #define GPU_ALIGNED(bytes)
 #endif
 
+#if defined(__CUDA_ARCH__)
+#define GBM_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define GBM_UNROLL
+#else
+#define GBM_UNROLL _Pragma("GCC unroll 32")
+#endif
+
 /* Compiles a hot loop twice; the loader picks the one that the CPU can run. */
 #ifdef __x86_64__
 #define GBM_VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))

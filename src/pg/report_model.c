@@ -59,7 +59,7 @@ static uint32 widest_output(const double *margins, uint32 count, uint32 outputs)
     size_t widest = 0;
     for (size_t i = 0; i < (size_t)count * outputs; i++)
         widest = fabs(margins[i]) > fabs(margins[widest]) ? i : widest;
-    return (uint32)(widest % outputs);
+    return (uint32)(widest % Max(outputs, 1));
 }
 
 static double share_of_category(const Feature *feature, uint32 code)

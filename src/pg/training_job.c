@@ -100,8 +100,8 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
 TupleDesc withheld_row_type(const Source *source)
 {
     TupleDesc type = CreateTemplateTupleDesc(source->columns->natts + 1);
-    for (AttrNumber number = 1; number < type->natts; number++)
-        TupleDescCopyEntry(type, number, source->columns, number);
+    for (int number = 1; number < type->natts; number++)
+        TupleDescCopyEntry(type, (AttrNumber)number, source->columns, (AttrNumber)number);
     TupleDescInitEntry(type, (AttrNumber)type->natts, PART_COLUMN, INT4OID, -1, 0);
     return type;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "boost/steps/cox.h"
+#include "boost/steps/lanes.h"
 #include "boost/steps/leaves.h"
 #include "boost/steps/margins.h"
 #include "boost/steps/metrics.h"
@@ -18,6 +19,7 @@
     X(advance_softmax, 50) \
     X(replay_trees, 100) \
     X(line_up_margins, 5) \
+    X(regroup, 50) \
     X(commit_choices, 20) \
     X(prune, 2) \
     X(set_leaf_values, 10) \
