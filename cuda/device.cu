@@ -139,6 +139,12 @@ static void upload(void *memory, const void *host, size_t size)
     transfer(memory, host, size, cudaMemcpyHostToDevice);
 }
 
+/* The driver copies pageable memory aside before it returns. */
+static void post(void *memory, const void *host, size_t size)
+{
+    check_cuda(cudaMemcpyAsync(memory, host, size, cudaMemcpyHostToDevice, cudaStreamPerThread), "copy memory");
+}
+
 static void download(void *host, const void *memory, size_t size)
 {
     transfer(host, memory, size, cudaMemcpyDeviceToHost);
@@ -150,6 +156,7 @@ static const Device CUDA_DEVICE = {
     .copy = copy,
     .clear = clear,
     .upload = upload,
+    .post = post,
     .download = download,
     .enter = enter,
     .is_broken = is_broken,

@@ -8,12 +8,21 @@
  */
 #include "common.cuh"
 
-constexpr unsigned THREADS = 512, ROWS_IN_FLIGHT = 4;
-constexpr unsigned TABLE_CELLS = GROUP_WIDTH * 256, TABLE_BYTES = 2 * TABLE_CELLS * sizeof(uint32_t);
-constexpr unsigned BLOCKS_PER_MULTIPROCESSOR = 2;
+#ifndef H_THREADS
+#define H_THREADS 1024
+#define H_BLOCKS 1
+#define H_FLIGHT 2
+#define H_PIPE 0
+#define H_COST 1024
+#endif
+constexpr unsigned THREADS = H_THREADS, WARPS = THREADS / WARP, ROWS_IN_FLIGHT = H_FLIGHT,
+                   BLOCKS_PER_MULTIPROCESSOR = H_BLOCKS;
+constexpr unsigned TABLE_BINS = 256, TABLE_CELLS = GROUP_WIDTH * TABLE_BINS,
+                   TABLE_BYTES = 2 * TABLE_CELLS * sizeof(uint32_t);
+constexpr unsigned SHARED_BYTES = TABLE_BYTES + GROUP_WIDTH * sizeof(uint32_t); /* a turned table is padded */
 
 /* Clearing and flushing the table costs about as much as so many rows. Below the second figure it is not used. */
-constexpr unsigned NODE_COST = 1024, LEAST_TABLE_ROWS = 64;
+constexpr unsigned NODE_COST = H_COST, LEAST_TABLE_ROWS = 64;
 
 struct Stretch {
     uint32_t output;
@@ -26,7 +35,11 @@ struct Stretch {
 
     __device__ Listed at(uint32_t position) const
     {
-        Listed listed = list ? list[position] : Listed{position, packed[position]};
+        return list ? list[position] : Listed{position, packed[position]};
+    }
+
+    __device__ Listed passed(Listed listed) const
+    {
         return Listed{listed.row, pass_value(level, listed.packed)};
     }
 };
@@ -47,6 +60,7 @@ static __device__ __forceinline__ void for_each_stretch(const Grower &grower, co
     auto cost_of = [&](Span span) { return span.begin < span.end ? span.end - span.begin + node_cost : 0; };
 
     uint32_t total = 0;
+#pragma unroll 4
     for (uint32_t node = batch.begin + lane_id() * step; node < batch.end; node += WARP * step)
         total += cost_of(span_of(node));
     const uint32_t share = GBM_MAX((uint32_t)divide_up(warp_sum(total), gridDim.x), 2 * node_cost);
@@ -82,21 +96,27 @@ static __device__ __forceinline__ void clear_table(uint32_t *table)
     __syncthreads();
 }
 
-static __device__ __forceinline__ void add_to_table(uint32_t *table, uint32_t cell, uint32_t packed)
+/* A bin's gradients for all 32 columns come first, and then its hessians. */
+static __device__ __forceinline__ uint32_t table_index(uint32_t cell, unsigned is_hessian)
 {
-    atomicAdd(table + cell, (uint32_t)((int32_t)packed >> 16));
-    atomicAdd(table + TABLE_CELLS + cell, packed & 0xffff);
+    return (cell / GROUP_WIDTH * 2 + is_hessian) * GROUP_WIDTH + cell % GROUP_WIDTH;
+}
+
+static __device__ __forceinline__ void add_to_table(uint32_t *gradient, uint32_t packed)
+{
+    atomicAdd(gradient, (uint32_t)((int32_t)packed >> 16));
+    atomicAdd(gradient + GROUP_WIDTH, packed & 0xffff);
 }
 
 /* Even threads carry a cell's gradient and odd ones its hessian, as they lie in the histogram. */
-static __device__ __forceinline__ void flush_cell(const uint32_t *table, uint32_t cell, Sums *sums, uint32_t shift)
+static __device__ __forceinline__ void flush_cell(uint32_t value, Sums *sums, uint32_t shift)
 {
     const unsigned is_hessian = threadIdx.x & 1;
-    uint32_t value = table[is_hessian * TABLE_CELLS + cell];
     if (value)
         atomic_add(&sums->g + is_hessian, is_hessian ? (int64_t)value << shift : (int64_t)(int32_t)value);
 }
 
+/* A bin takes 256 bytes, so one permutation of bytes joins it with its column's offset into an address. */
 static __device__ __forceinline__ void add_half_row(uint32_t *table, uint4 bins, uint32_t packed)
 {
     const unsigned half = threadIdx.x & 1, turn = threadIdx.x >> 1 & 15;
@@ -107,48 +127,113 @@ static __device__ __forceinline__ void add_half_row(uint32_t *table, uint4 bins,
     const uint32_t words[4] = {bins.x, bins.y, bins.z, bins.w};
 #pragma unroll
     for (unsigned k = 0; k < 16; k++) {
-        uint32_t bin = __byte_perm(words[k / 4], 0, 0x4440 | ((k ^ turn) & 3));
-        add_to_table(table, bin * GROUP_WIDTH + half * 16 + (k ^ turn), packed);
+        uint32_t offsets = (half * 16 + turn) * 0x04040404 ^ (0x0c080400 + k / 4 * 0x10101010), address;
+        asm("prmt.b32 %0, %1, %2, %3;"
+            : "=r"(address)
+            : "r"(words[k / 4]), "r"(offsets), "r"(0xcc04 + k % 4 + ((k ^ turn) & 3) * 16));
+        add_to_table((uint32_t *)((char *)table + address), packed);
     }
 }
 
 /* The slow path, for outliers and tiny nodes: a warp adds one row straight to the histogram. */
-static __device__ __forceinline__ void add_row_directly(const Grower &grower, const Page &page,
-                                                        const Stretch &stretch, Span columns, Listed listed)
+static __device__ __forceinline__ void add_row_directly(const Grower &grower, const Page &page, Sums *histogram,
+                                                        uint32_t shift, Listed listed)
 {
-    if (columns.begin + lane_id() < columns.end)
-        atomic_add(stretch.histogram + grower.lanes[columns.begin + lane_id()].first_cell +
-                       group_row(&page, blockIdx.y, listed.row)[lane_id()],
-                   row_sums(&grower, &page, stretch.output, listed.row, listed.packed, stretch.shift));
+    const uint32_t lane = blockIdx.y * GROUP_WIDTH + lane_id();
+    if (lane < grower.lane_count)
+        atomic_add(histogram + grower.lanes[lane].first_cell + group_row(&page, blockIdx.y, listed.row)[lane_id()],
+                   row_sums(&grower, &page, blockIdx.z, listed.row, listed.packed, shift));
 }
 
+/* Two threads share a row. While some rows are added, the next ones' bins load, and the entries after those. */
 static __device__ __forceinline__ void fill_group_table(const Grower &grower, const Page &page,
-                                                        const Stretch &stretch, Span columns, Span positions,
-                                                        uint32_t *table)
+                                                        const Stretch &stretch, Span positions, uint32_t *table)
 {
+    constexpr unsigned STEP = THREADS / 2;
     const uint4 *halves = (const uint4 *)group_row(&page, blockIdx.y, 0) + (threadIdx.x & 1);
-    for (uint32_t base = positions.begin + threadIdx.x / WARP * (WARP / 2); base < positions.end;
-         base += THREADS / 2 * ROWS_IN_FLIGHT) {
+    uint32_t base = positions.begin + threadIdx.x / WARP * (WARP / 2);
+    auto entry = [&](unsigned steps) {
+        uint32_t position = base + steps * STEP + lane_id() / 2;
+        return position < positions.end ? stretch.at(position) : Listed{0, 0};
+    };
+    auto add = [&](Listed listed, uint4 bins) {
+        listed = stretch.passed(listed);
+        if (listed.packed & 0xffff)
+            add_half_row(table, bins, listed.packed);
+        for (uint32_t lanes = __ballot_sync(WHOLE_WARP, listed.packed == PACKED_OUTLIER) & 0x55555555; lanes;
+             lanes &= lanes - 1)
+            add_row_directly(grower, page, stretch.histogram, stretch.shift,
+                             Listed{__shfl_sync(WHOLE_WARP, listed.row, __ffs((int)lanes) - 1), PACKED_OUTLIER});
+    };
+#if H_PIPE
+    Listed listed[ROWS_IN_FLIGHT], later[ROWS_IN_FLIGHT];
+    uint4 bins[ROWS_IN_FLIGHT];
+#pragma unroll
+    for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
+        listed[i] = entry(i);
+        later[i] = entry(ROWS_IN_FLIGHT + i);
+    }
+#pragma unroll
+    for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
+        bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
+    for (; base < positions.end; base += STEP * ROWS_IN_FLIGHT) {
+        Listed now[ROWS_IN_FLIGHT];
+        uint4 bins_now[ROWS_IN_FLIGHT];
+#pragma unroll
+        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
+            now[i] = listed[i];
+            bins_now[i] = bins[i];
+            listed[i] = later[i];
+        }
+#pragma unroll
+        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
+            bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
+            later[i] = entry(2 * ROWS_IN_FLIGHT + i);
+        }
+#pragma unroll
+        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
+            add(now[i], bins_now[i]);
+    }
+#else
+    Listed next[ROWS_IN_FLIGHT];
+#pragma unroll
+    for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
+        next[i] = entry(i);
+    for (; base < positions.end; base += STEP * ROWS_IN_FLIGHT) {
         Listed listed[ROWS_IN_FLIGHT];
         uint4 bins[ROWS_IN_FLIGHT];
 #pragma unroll
         for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
-            uint32_t position = base + i * (THREADS / 2) + lane_id() / 2;
-            listed[i] = position < positions.end ? stretch.at(position) : Listed{0, 0};
+            listed[i] = next[i];
+            bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
+            next[i] = entry(ROWS_IN_FLIGHT + i);
         }
 #pragma unroll
         for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
-            bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
+            add(listed[i], bins[i]);
+    }
+#endif
+}
+
+/* The table is first turned in place, so that a warp adds to neighbouring cells of the histogram. */
+static __device__ __forceinline__ void flush_group(const Grower &grower, const Stretch &stretch, Span lanes,
+                                                   uint32_t *table)
+{
+    constexpr unsigned COUNT = 2 * TABLE_BINS / WARPS, STRIDE = 2 * TABLE_BINS + 1;
+    uint32_t values[COUNT];
 #pragma unroll
-        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
-            if (listed[i].packed & 0xffff)
-                add_half_row(table, bins[i], listed[i].packed);
-            for (uint32_t lanes = __ballot_sync(WHOLE_WARP, listed[i].packed == PACKED_OUTLIER) & 0x55555555; lanes;
-                 lanes &= lanes - 1)
-                add_row_directly(
-                    grower, page, stretch, columns,
-                    Listed{__shfl_sync(WHOLE_WARP, listed[i].row, __ffs((int)lanes) - 1), PACKED_OUTLIER});
-        }
+    for (unsigned i = 0; i < COUNT; i++)
+        values[i] = table[i * THREADS + threadIdx.x];
+    __syncthreads();
+#pragma unroll
+    for (unsigned i = 0; i < COUNT; i++)
+        table[lane_id() * STRIDE + i * WARPS + threadIdx.x / WARP] = values[i];
+    __syncthreads();
+    for (unsigned column = threadIdx.x / WARP; lanes.begin + column < lanes.end; column += WARPS) {
+        const BinColumn stored = grower.lanes[lanes.begin + column];
+#pragma unroll 4
+        for (unsigned i = lane_id(); i < 2 * stored.bins; i += WARP)
+            flush_cell(table[column * STRIDE + i], stretch.histogram + stored.first_cell + i / 2, stretch.shift);
     }
 }
 
@@ -158,29 +243,21 @@ static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
     await_previous_kernel();
     extern __shared__ uint4 shared[];
     uint32_t *table = (uint32_t *)shared;
-    const Span columns = group_lanes(grower.lane_count, blockIdx.y);
+    const Span lanes = group_lanes(grower.lane_count, blockIdx.y);
     for_each_stretch(grower, page, level, NODE_COST, [&](const Stretch &stretch) {
         if (stretch.positions.end - stretch.positions.begin < LEAST_TABLE_ROWS) {
             for (uint32_t at = stretch.positions.begin + threadIdx.x / WARP; at < stretch.positions.end;
-                 at += THREADS / WARP)
-                add_row_directly(grower, page, stretch, columns, stretch.at(at));
+                 at += WARPS)
+                add_row_directly(grower, page, stretch.histogram, stretch.shift, stretch.passed(stretch.at(at)));
             return;
         }
         for (uint32_t begin = stretch.positions.begin; begin < stretch.positions.end;
              begin += PACKED_ROWS_PER_SUM) {
             clear_table(table);
-            fill_group_table(grower, page, stretch, columns,
+            fill_group_table(grower, page, stretch,
                              Span{begin, GBM_MIN(begin + PACKED_ROWS_PER_SUM, stretch.positions.end)}, table);
             __syncthreads();
-            /* Four threads fill a 32-byte sector of the histogram, and a warp reads eight banks. */
-            const unsigned column = threadIdx.x / 4 % GROUP_WIDTH, bins_per_pass = THREADS / (2 * GROUP_WIDTH);
-            if (columns.begin + column < columns.end) {
-                const BinColumn stored = grower.lanes[columns.begin + column];
-                for (unsigned bin = threadIdx.x / (4 * GROUP_WIDTH) * 2 + threadIdx.x / 2 % 2; bin < stored.bins;
-                     bin += bins_per_pass)
-                    flush_cell(table, bin * GROUP_WIDTH + column, stretch.histogram + stored.first_cell + bin,
-                               stretch.shift);
-            }
+            flush_group(grower, stretch, lanes, table);
             __syncthreads();
         }
     });
@@ -203,17 +280,17 @@ static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
             if (uses_table)
                 clear_table(table);
             for (uint32_t at = begin + threadIdx.x; at < end; at += THREADS) {
-                Listed listed = stretch.at(at);
+                Listed listed = stretch.passed(stretch.at(at));
                 uint32_t bin = page_load(&page, column.offset, column.width, listed.row);
                 if (uses_table && listed.packed != PACKED_OUTLIER)
-                    add_to_table(table, bin, listed.packed);
+                    add_to_table(table + table_index(bin, 0), listed.packed);
                 else
                     atomic_add(cells + bin,
                                row_sums(&grower, &page, stretch.output, listed.row, listed.packed, stretch.shift));
             }
             __syncthreads();
             for (uint32_t bin = threadIdx.x / 2; uses_table && bin < column.bins; bin += THREADS / 2)
-                flush_cell(table, bin, cells + bin, stretch.shift);
+                flush_cell(table[table_index(bin, threadIdx.x & 1)], cells + bin, stretch.shift);
             __syncthreads();
         }
     });
@@ -227,7 +304,7 @@ static __global__ void __launch_bounds__(THREADS) sum_entries(Grower grower, Pag
     for_each_stretch(grower, page, level, THREADS / TEAM, [&](const Stretch &stretch) {
         for (uint32_t at = stretch.positions.begin + threadIdx.x / TEAM; at < stretch.positions.end;
              at += THREADS / TEAM) {
-            Listed listed = stretch.at(at);
+            Listed listed = stretch.passed(stretch.at(at));
             Span entries = page.row_entries[listed.row];
             Sums sums = row_sums(&grower, &page, stretch.output, listed.row, listed.packed, stretch.shift);
             for (uint32_t e = entries.begin + threadIdx.x % TEAM / 2; e < entries.end; e += TEAM / 2)
@@ -252,14 +329,14 @@ static __global__ void clear_histograms(Grower grower, Level level)
 
 void cuda_prepare_kernels()
 {
-    check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
+    check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES),
                "load its kernels");
     check_cuda(cudaFuncSetAttribute(sum_wide_columns, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
                "load its kernels");
     /* It is the code that must be new enough: a newer GPU can run kernels that were built to wait for nothing. */
     cudaFuncAttributes built;
     check_cuda(cudaFuncGetAttributes(&built, sum_groups), "load its kernels");
-    launches_early = built.ptxVersion >= 90 && !getenv("NO_PDL");
+    launches_early = built.ptxVersion >= 90;
 }
 
 void cuda_clear_histograms(const Grower *grower, Level level)
@@ -283,7 +360,8 @@ void cuda_add_histograms(const Grower *grower, const Page *page, Level level)
     unsigned groups = group_count(grower->lane_count);
     /* Several outputs differ in their work, and smaller blocks even that out. */
     unsigned waves = grower->outputs > 1 && level.depth > 0 ? 2 : 1;
-    launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, TABLE_BYTES, *grower, *page, level);
+    launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, SHARED_BYTES, *grower, *page,
+           level);
     launch(sum_wide_columns, level_grid(grower, page, level, grower->storage.wide_columns, waves), THREADS,
            TABLE_BYTES, *grower, *page, level);
     if (page->row_entries)

@@ -2,100 +2,130 @@
  */
 #include "common.cuh"
 
-constexpr unsigned THREADS = 512, ROWS_PER_THREAD = 8, TILE_ROWS = THREADS * ROWS_PER_THREAD;
+/* A thread takes a run of neighbouring rows. Those that pad a page have no gradient, so they may come along. */
+constexpr unsigned THREADS = 512, RUN = 4, TILE_ROWS = THREADS * RUN;
 
 /* Up to so many nodes, a block totals its rows in shared memory. With more, few rows meet at the same node. */
 constexpr unsigned LOCAL_NODES = 2048;
 
-static __device__ __forceinline__ uint32_t tile_row(uint32_t tile, unsigned i)
+template <typename T> struct alignas(16) Run {
+    T values[RUN];
+
+    __device__ T &operator[](unsigned i)
+    {
+        return values[i];
+    }
+};
+
+static __device__ __forceinline__ uint32_t first_row(uint32_t tile)
 {
-    return tile * TILE_ROWS + i * THREADS + threadIdx.x;
+    return tile * TILE_ROWS + threadIdx.x * RUN;
 }
 
-/* Each stage is a loop of its own, so that a thread has all its loads of one kind in flight together. */
+/* Zeros beyond the page, or with no array. */
+template <typename T>
+static __device__ __forceinline__ Run<T> load_run(const Page &page, const T *all, uint32_t row)
+{
+    return all && row < page.pitch ? *(const Run<T> *)(all + blockIdx.y * page.pitch + row) : Run<T>{};
+}
+
+/*
+ * Each stage is a loop of its own, so that a thread has all its loads of one kind in flight together. A branch gets
+ * in the way of that, and none is needed if PLAIN: when every feature is ordered and has a byte column of its own.
+ */
+template <bool PLAIN>
 static __device__ __forceinline__ void step_down(const Grower &grower, const Page &page, uint32_t depth,
-                                                 uint32_t tile, const uint32_t *owners,
-                                                 uint32_t (&nodes)[ROWS_PER_THREAD])
+                                                 uint32_t row, const uint32_t *owners, Run<uint32_t> &nodes)
 {
-    const uint32_t output = blockIdx.y;
+    const uint32_t output = blockIdx.y, pitch = (uint32_t)page.pitch, inside = GBM_MIN(row, pitch - RUN);
     const Route *routes = grower.routes + (size_t)output * grower.max_nodes;
-    uint32_t *row_nodes = page.nodes + output * page.pitch, bins[ROWS_PER_THREAD];
+    uint32_t bins[RUN], children = 0;
 #pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
-        nodes[i] = depth > 1 && tile_row(tile, i) < page.rows ? row_nodes[tile_row(tile, i)] : 0;
+    for (unsigned i = 0; i < RUN; i++)
+        bins[i] = PLAIN ? (page.columns + inside)[(size_t)routes[nodes[i]].source * pitch + i]
+                        : route_bin(&grower, &page, routes[nodes[i]], inside + i);
+    asm volatile("" ::: "memory"); /* loading the routes again is cheaper than the registers to keep them */
 #pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++) {
-        Route route = routes[nodes[i]];
-        bins[i] = route.first_child && tile_row(tile, i) < page.rows
-                      ? route_bin(&grower, &page, route, tile_row(tile, i))
-                      : 0;
+    for (unsigned i = 0; i < RUN; i++) {
+        const Route route = routes[nodes[i]];
+        const uint32_t child =
+            PLAIN ? threshold_child(route, bins[i]) : route_child(&grower, output, route, bins[i]);
+        nodes[i] = GBM_MAX(nodes[i], child & -(uint32_t)(route.first_child != 0));
+        children |= route.first_child;
     }
 #pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++) {
-        Route route = routes[nodes[i]];
-        if (route.first_child)
-            nodes[i] = route_child(&grower, output, route, bins[i]);
-        if (owners)
-            nodes[i] = owners[node_index(&grower, output, nodes[i])];
-        if (__any_sync(WHOLE_WARP, route.first_child || owners || depth <= 1) && tile_row(tile, i) < page.rows)
-            row_nodes[tile_row(tile, i)] = nodes[i];
-    }
+    for (unsigned i = 0; owners && i < RUN; i++)
+        nodes[i] = owners[node_index(&grower, output, nodes[i])];
+    if ((children || owners || depth <= 1) && row < pitch)
+        *(Run<uint32_t> *)(page.nodes + output * page.pitch + row) = nodes;
 }
 
-static __device__ uint32_t reserve_list(const Grower &grower, const Page &page, uint32_t node, uint32_t count)
+static __device__ uint32_t reserve_list(const Grower &grower, const Page &page, Span shared, uint32_t node,
+                                        uint32_t count)
 {
-    size_t at = node_index(&grower, blockIdx.y, node);
-    Span parent_span = list_span(&grower, &page, blockIdx.y, grower.nodes[at].parent, false);
-    return list_position(parent_span, node, atomicAdd(&page.listed_counts[at], count), count);
+    return list_position(shared, node, atomicAdd(&page.listed_counts[node_index(&grower, blockIdx.y, node)], count),
+                         count);
 }
 
-/* A block ranks its rows within each node, then takes room for all of them with one atomic addition per node. The
- * last block has no rows, and notes the parents' spans for the kernels to come. */
-static __global__ void RESIDENT(THREADS, 3) route_rows(Grower grower, Page page, Level level)
+/* A block ranks its rows within each node, then takes room for all of them with one atomic addition per node. */
+template <bool PLAIN>
+static __global__ void RESIDENT(THREADS, PLAIN ? 4 : 3) route_rows(Grower grower, Page page, Level level)
 {
     await_previous_kernel();
     __shared__ uint32_t starts[LOCAL_NODES];
+    __shared__ Span shared_spans[LOCAL_NODES / 2];
     const uint32_t output = blockIdx.y, unlisted = listed_step(level) - 1;
+    const uint32_t row = first_row(blockIdx.x);
+    Run<uint32_t> nodes = load_run(page, level.depth > 1 ? page.nodes : NULL, row),
+                  packed = load_run(page, page.packed, row), ranks;
     const Span span = level_nodes(&grower, output, level);
     const uint32_t width = span.end - span.begin;
     const bool is_local = width <= LOCAL_NODES;
     if (width == 0 && level.depth > 1)
         return;
-    for (uint32_t n = threadIdx.x; is_local && n < width; n += THREADS)
-        starts[n] = 0;
-    if (blockIdx.x == gridDim.x - 1) {
-        for (uint32_t node = span.begin + 2 * threadIdx.x; node < span.end; node += 2 * THREADS)
-            note_parent_span(&grower, &page, output, node);
+    for (uint32_t n = 2 * threadIdx.x; (is_local || blockIdx.x == 0) && n < width; n += 2 * THREADS) {
+        Span shared = parent_span(&grower, &page, output, span.begin + n);
+        if (blockIdx.x == 0)
+            page.list_spans[node_index(&grower, output, span.begin + n) / 2] = shared;
+        if (is_local) {
+            shared_spans[n / 2] = shared;
+            starts[n] = starts[n + 1] = 0;
+        }
+    }
+    step_down<PLAIN>(grower, page, level.depth, row, NULL, nodes);
+    Listed *list = page.lists + output * page.pitch;
+#pragma unroll
+    for (unsigned i = 0; i < RUN; i++) {
+        nodes[i] -= span.begin;
+        packed[i] = (nodes[i] < width) & !(nodes[i] & unlisted) ? packed[i] : 0;
+    }
+    if (!is_local) {
+#pragma unroll
+        for (unsigned i = 0; i < RUN; i++)
+            if (packed[i])
+                list[reserve_list(grower, page, parent_span(&grower, &page, output, span.begin + nodes[i]),
+                                  span.begin + nodes[i], 1)] = Listed{row + i, packed[i]};
         return;
     }
-    uint32_t nodes[ROWS_PER_THREAD], ranks[ROWS_PER_THREAD], packed[ROWS_PER_THREAD];
-    step_down(grower, page, level.depth, blockIdx.x, NULL, nodes);
     __syncthreads();
 #pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++) {
-        uint32_t row = tile_row(blockIdx.x, i);
-        bool is_listed = row < page.rows && nodes[i] - span.begin < width && !(nodes[i] & unlisted);
-        packed[i] = is_listed ? page.packed[output * page.pitch + row] : 0;
-    }
-#pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
+    for (unsigned i = 0; i < RUN; i++)
         if (packed[i])
-            ranks[i] =
-                is_local ? atomicAdd(&starts[nodes[i] - span.begin], 1) : reserve_list(grower, page, nodes[i], 1);
+            ranks[i] = atomicAdd(&starts[nodes[i]], 1);
     __syncthreads();
-    for (uint32_t n = threadIdx.x; is_local && n < width; n += THREADS)
+    for (uint32_t n = threadIdx.x; n < width; n += THREADS)
         if (starts[n])
-            starts[n] = reserve_list(grower, page, span.begin + n, starts[n]);
+            starts[n] = reserve_list(grower, page, shared_spans[n / 2], span.begin + n, starts[n]);
     __syncthreads();
 #pragma unroll
-    for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
+    for (unsigned i = 0; i < RUN; i++)
         if (packed[i])
-            page.lists[output * page.pitch + ranks[i] + (is_local ? starts[nodes[i] - span.begin] : 0)] =
-                Listed{tile_row(blockIdx.x, i), packed[i]};
+            list[ranks[i] + starts[nodes[i]]] = Listed{row + i, packed[i]};
 }
 
 /* The halves of the sums lie in planes of their own, which spreads the leaves over all the banks. */
-static __global__ void RESIDENT(THREADS, 3)
+template <bool PLAIN>
+static __global__ void RESIDENT(THREADS, 4)
     sum_leaves(Grower grower, Page page, uint32_t depth, uint32_t node_bound)
 {
     await_previous_kernel();
@@ -109,17 +139,16 @@ static __global__ void RESIDENT(THREADS, 3)
         planes[0][n] = planes[1][n] = planes[2][n] = planes[3][n] = 0;
     __syncthreads();
     for (uint32_t tile = blockIdx.x; tile * TILE_ROWS < page.rows; tile += gridDim.x) {
-        uint32_t nodes[ROWS_PER_THREAD];
-        Gradient gradients[ROWS_PER_THREAD];
-        step_down(grower, page, depth, tile, grower.owners, nodes);
+        const uint32_t row = first_row(tile);
+        Run<uint32_t> nodes = load_run(page, depth > 1 ? page.nodes : NULL, row);
+        step_down<PLAIN>(grower, page, depth, row, grower.owners, nodes);
+        Run<Gradient> gradients = load_run(page, page.gradients, row);
 #pragma unroll
-        for (unsigned i = 0; i < ROWS_PER_THREAD; i++)
-            gradients[i] = tree_gradient(&grower, &page, output, GBM_MIN(tile_row(tile, i), page.rows - 1));
-#pragma unroll
-        for (unsigned i = 0; i < ROWS_PER_THREAD; i++) {
-            if (tile_row(tile, i) >= page.rows)
+        for (unsigned i = 0; i < RUN; i++) {
+            if (row + i >= page.rows)
                 continue;
-            Sums sums = widen_gradient(gradients[i], g_scale, h_scale);
+            Sums sums =
+                widen_gradient(sampled_gradient(&grower, &page, output, row + i, gradients[i]), g_scale, h_scale);
             if (is_local) {
                 shared_add(&planes[0][nodes[i]], &planes[1][nodes[i]], sums.g);
                 shared_add(&planes[2][nodes[i]], &planes[3][nodes[i]], sums.h);
@@ -135,14 +164,20 @@ static __global__ void RESIDENT(THREADS, 3)
                                                      (int64_t)((uint64_t)planes[3][n] << 32 | planes[2][n])));
 }
 
+static bool is_plain(const Grower *grower)
+{
+    return !grower->storage.categorical_count && grower->storage.byte_columns == grower->storage.feature_count;
+}
+
 void cuda_route_rows(const Grower *grower, const Page *page, Level level)
 {
-    launch(route_rows, dim3((unsigned)divide_up(page->rows, TILE_ROWS) + 1, grower->outputs), THREADS, 0, *grower,
-           *page, level);
+    launch(is_plain(grower) ? route_rows<true> : route_rows<false>,
+           dim3((unsigned)divide_up(page->rows, TILE_ROWS), grower->outputs), THREADS, 0, *grower, *page, level);
 }
 
 void cuda_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound)
 {
-    dim3 grid(blocks_per_layer(divide_up(page->rows, TILE_ROWS), grower->outputs, 3), grower->outputs);
-    launch(sum_leaves, grid, THREADS, 0, *grower, *page, depth, node_bound);
+    dim3 grid(blocks_per_layer(divide_up(page->rows, TILE_ROWS), grower->outputs, 4), grower->outputs);
+    launch(is_plain(grower) ? sum_leaves<true> : sum_leaves<false>, grid, THREADS, 0, *grower, *page, depth,
+           node_bound);
 }

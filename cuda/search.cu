@@ -43,6 +43,9 @@ static __device__ __forceinline__ Sums complete_cell(const NodeView &view, uint3
 /* Whether this lane's split is the warp's best. Exactly one lane gets true. */
 static __device__ __forceinline__ bool wins_warp(const Split &split)
 {
+    uint32_t entrants = __ballot_sync(WHOLE_WARP, split.kind != SPLIT_NONE);
+    if (!(entrants & (entrants - 1)))
+        return 1U << lane_id() == GBM_MAX(entrants, 1);
     double gain = split.gain;
     uint64_t rank = split_rank(&split);
     for (unsigned distance = WARP / 2; distance; distance /= 2) {
@@ -74,7 +77,7 @@ static __device__ __forceinline__ Split block_best(const Split &split)
  * A warp reads a chunk of cells side by side, and each lane then takes a run of neighbours from shared memory, so
  * that one scan serves the whole chunk. The padding keeps the runs on different banks.
  */
-constexpr unsigned LONGEST_RUN = 8, CHUNK_BINS = WARP * LONGEST_RUN;
+constexpr unsigned LOADS_IN_FLIGHT = 4, LONGEST_RUN = 8, CHUNK_BINS = WARP * LONGEST_RUN;
 
 struct Chunk {
     Sums padded[CHUNK_BINS + WARP];
@@ -85,83 +88,123 @@ struct Chunk {
     }
 };
 
-/* Subtracts the sibling's cells if there are any. Returns this lane's part of the sum. */
-static __device__ __forceinline__ Sums load_chunk(Chunk &chunk, Sums *cells, const Sums *sibling, uint32_t bins)
+/* Subtracts the sibling's cells if there are any, and if asked stores the result. */
+static __device__ __forceinline__ void load_chunk(Chunk &chunk, Sums *cells, const Sums *sibling, uint32_t bins,
+                                                  bool stores)
 {
-    Sums own[LONGEST_RUN], other[LONGEST_RUN], sum = {0, 0};
+    __syncwarp();
+    for (uint32_t first = lane_id(); first < bins; first += WARP * LOADS_IN_FLIGHT) {
+        Sums own[LOADS_IN_FLIGHT], other[LOADS_IN_FLIGHT];
 #pragma unroll
-    for (unsigned i = 0; i < LONGEST_RUN; i++) {
-        uint32_t b = i * WARP + lane_id();
-        own[i] = b < bins ? cells[b] : make_sums(0, 0);
-        other[i] = b < bins && sibling ? sibling[b] : make_sums(0, 0);
+        for (unsigned i = 0; i < LOADS_IN_FLIGHT; i++) {
+            uint32_t b = first + i * WARP;
+            own[i] = b < bins ? cells[b] : make_sums(0, 0);
+            other[i] = b < bins && sibling ? sibling[b] : make_sums(0, 0);
+        }
+#pragma unroll
+        for (unsigned i = 0; i < LOADS_IN_FLIGHT; i++) {
+            uint32_t b = first + i * WARP;
+            chunk[b] = own[i] = sums_subtract(own[i], other[i]);
+            if (stores && other[i].g | other[i].h)
+                cells[b] = own[i];
+        }
     }
     __syncwarp();
-#pragma unroll
-    for (unsigned i = 0; i < LONGEST_RUN; i++) {
-        uint32_t b = i * WARP + lane_id();
-        if (b >= bins)
-            break;
-        chunk[b] = own[i] = sums_subtract(own[i], other[i]);
-        sum = sums_add(sum, own[i]);
-        if (other[i].g | other[i].h)
-            cells[b] = own[i];
+}
+
+/* `finalists` has a bit for each bin from `begin` on. */
+static __device__ __forceinline__ void judge_finalists(const Grower &grower, const TreeState *tree,
+                                                       const GrowNode *node, uint32_t f, Sums missing, Chunk &chunk,
+                                                       uint32_t first, uint32_t begin, uint32_t finalists,
+                                                       Sums left, Split *candidate)
+{
+    const Search search = begin_search(&grower, tree, node, missing, f);
+    Split best = no_split();
+    for (uint32_t b = begin; finalists; b++, finalists >>= 1) {
+        left = sums_add(left, chunk[b]);
+        if (finalists & 1)
+            consider_sides(&search, SPLIT_THRESHOLD, first + b, left, &best);
     }
-    __syncwarp();
-    return sum;
+    if (wins_warp(best) && (first == 0 || split_is_better(&best, candidate)))
+        *candidate = best;
 }
 
 /* `passed` is the sum of the bins before `first`, and gains those of this chunk. */
-static __device__ __forceinline__ void scan_chunk(const Search &search, Chunk &chunk, uint32_t first, uint32_t bins,
-                                                  Sums &passed, Split &best)
+static __device__ __forceinline__ void scan_chunk(const Grower &grower, const NodeView &view, uint32_t f,
+                                                  Sums missing, Chunk &chunk, uint32_t first, uint32_t bins,
+                                                  Sums &passed)
 {
+    const Search search = begin_search(&grower, view.tree, view.grown, missing, f);
     const uint32_t run = (uint32_t)divide_up(bins, WARP), begin = lane_id() * run, end = GBM_MIN(begin + run, bins);
     Sums own = {0, 0};
-    for (uint32_t b = begin; b < end; b++)
-        own = sums_add(own, chunk[b]);
-    Sums through = sums_add(passed, make_sums(warp_scan(own.g), warp_scan(own.h))),
-         left = sums_subtract(through, own);
-    for (uint32_t b = begin; b < end; b++) {
-        Sums cell = chunk[b];
-        left = sums_add(left, cell);
-        if (cell.h || first + b == 0)
-            consider_sides(&search, SPLIT_THRESHOLD, first + b, left, &best);
-    }
+#pragma unroll
+    for (unsigned i = 0; i < LONGEST_RUN; i++)
+        if (begin + i < end)
+            own = sums_add(own, chunk[begin + i]);
+    const Sums through = sums_add(passed, make_sums(warp_scan(own.g), warp_scan(own.h)));
     passed = make_sums(__shfl_sync(WHOLE_WARP, through.g, WARP - 1), __shfl_sync(WHOLE_WARP, through.h, WARP - 1));
+
+    float scores[LONGEST_RUN], highest = -1;
+    Sums left = sums_subtract(through, own);
+#pragma unroll
+    for (unsigned i = 0; i < LONGEST_RUN; i++) {
+        scores[i] = -1;
+        if (i >= run)
+            continue;
+        Sums cell = begin + i < end ? chunk[begin + i] : make_sums(0, 0);
+        left = sums_add(left, cell);
+        float score = rough_score(&search, left);
+        if (search.missing.h)
+            score = fmaxf(score, rough_score(&search, sums_add(left, search.missing)));
+        scores[i] = cell.h || first + begin + i == 0 ? score : -1;
+        highest = fmaxf(highest, scores[i]);
+    }
+    for (unsigned distance = WARP / 2; distance; distance /= 2)
+        highest = fmaxf(highest, __shfl_xor_sync(WHOLE_WARP, highest, distance));
+    const float cutoff = rough_cutoff(&search, highest);
+    uint32_t finalists = 0;
+#pragma unroll
+    for (unsigned i = 0; i < LONGEST_RUN; i++)
+        finalists |= (scores[i] >= cutoff) << i;
+    judge_finalists(grower, view.tree, view.grown, f, missing, chunk, first, begin, finalists,
+                    sums_subtract(through, own), &view.candidates[f]);
 }
 
-static __device__ __forceinline__ Split search_bins(const Grower &grower, const NodeView &view, uint32_t depth,
-                                                    uint32_t f, const Place &place, Chunk &chunk)
+/* Returns false if the node may not use the feature. */
+static __device__ __forceinline__ bool search_bins(const Grower &grower, const NodeView &view, Level level,
+                                                   uint32_t f, const Place &place, Chunk &chunk)
 {
+    /* A feature without a column of its own does not store its default bin: that is whatever the cells lack. */
+    const bool is_whole = place.offset != NO_COLUMN && place.base == 0, is_long = place.bins > CHUNK_BINS;
     Sums *cells = view.histogram + place.first_cell, stored = {0, 0}, missing = {0, 0}, passed = {0, 0};
     for (uint32_t first = 0; first < place.bins; first += CHUNK_BINS) {
-        stored = sums_add(stored, load_chunk(chunk, cells + first,
-                                             view.sibling ? view.sibling + place.first_cell + first : NULL,
-                                             GBM_MIN(place.bins - first, CHUNK_BINS)));
+        const uint32_t bins = GBM_MIN(place.bins - first, CHUNK_BINS);
+        load_chunk(chunk, cells + first, view.sibling ? view.sibling + place.first_cell + first : NULL, bins,
+                   is_long || !level.is_last);
         missing = first ? missing : chunk[0];
+        for (uint32_t b = lane_id(); !is_whole && b < bins; b += WARP)
+            stored = sums_add(stored, chunk[b]);
     }
-    Split best = no_split();
-    if (!node_may_use(&grower, view.output, depth, view.grown, f))
-        return best;
-    /* The default bin's rows may not be stored: they are whatever the cells lack. */
-    const Sums lacking = sums_subtract(view.grown->total, warp_sum(stored));
-    const Search search =
-        begin_search(&grower, view.tree, view.grown, place.default_bin ? missing : sums_add(missing, lacking), f);
+    if (!node_may_use(&grower, view.output, level.depth, view.grown, f))
+        return false;
+    const Sums lacking = is_whole ? stored : sums_subtract(view.grown->total, warp_sum(stored));
+    missing = place.default_bin ? missing : sums_add(missing, lacking);
     for (uint32_t first = 0; first < place.bins; first += CHUNK_BINS) {
         const uint32_t bins = GBM_MIN(place.bins - first, CHUNK_BINS), usual = place.default_bin - first;
-        if (place.bins > CHUNK_BINS)
-            load_chunk(chunk, cells + first, NULL, bins);
+        if (is_long)
+            load_chunk(chunk, cells + first, NULL, bins, false);
         __syncwarp();
         if (lane_id() == 0 && usual < bins)
             chunk[usual] = sums_add(chunk[usual], lacking);
         if (lane_id() == 0 && first == 0)
             chunk[0] = make_sums(0, 0);
         __syncwarp();
-        scan_chunk(search, chunk, first, bins, passed, best);
+        scan_chunk(grower, view, f, missing, chunk, first, bins, passed);
     }
-    return best;
+    return true;
 }
 
-static __global__ void RESIDENT(THREADS, 2) search_thresholds(Grower grower, Level level)
+static __global__ void RESIDENT(THREADS, 3) search_thresholds(Grower grower, Level level)
 {
     await_previous_kernel();
     __shared__ Chunk chunks[WARPS];
@@ -172,11 +215,10 @@ static __global__ void RESIDENT(THREADS, 2) search_thresholds(Grower grower, Lev
     const Place place = grower.storage.places[f];
     if (!view_node(grower, level, view) || place.is_categorical)
         return;
-    Split best = tree_may_use(&grower, view.output, f)
-                     ? search_bins(grower, view, level.depth, f, place, chunks[threadIdx.x / WARP])
-                     : no_split();
-    if (wins_warp(best))
-        view.candidates[f] = best;
+    if (!(tree_may_use(&grower, view.output, f) &&
+          search_bins(grower, view, level, f, place, chunks[threadIdx.x / WARP])) &&
+        lane_id() == 0)
+        view.candidates[f] = no_split();
 }
 
 static __global__ void __launch_bounds__(THREADS) search_categories(Grower grower, Level level)

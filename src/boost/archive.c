@@ -96,16 +96,25 @@ static Tree take_tree(const Model *model, const Grower *grown, uint32_t output)
     return tree;
 }
 
-void archive_collect(Archive *archive, const Grower *grower)
+void archive_finish(Archive *archive, const Grower *grower)
 {
-    archive_download(archive, grower);
     Grower grown = *grower;
     grown.trees = archive->host_states;
     grown.nodes = archive->host_nodes;
     grown.sets = archive->host_sets;
-    for (uint32_t t = 0; t < archive->rounds * grower->outputs; t++) {
+    for (uint32_t t = 0; t < archive->fetched * grower->outputs; t++) {
         Tree tree = take_tree(archive->model, &grown, t);
         *BUFFER_PUSH(&archive->trees, Tree) = tree;
     }
+    archive->fetched = 0;
+}
+
+void archive_collect(Archive *archive, const Grower *grower)
+{
+    archive_finish(archive, grower);
+    archive_download(archive, grower);
+    archive->fetched = archive->rounds;
     archive->rounds = 0;
+    if (archive->store->device->is_host)
+        archive_finish(archive, grower);
 }

@@ -9,7 +9,7 @@
 typedef struct Archive {
     Store *store;
     const Model *model;
-    uint32_t capacity, rounds; /* in rounds */
+    uint32_t capacity, rounds, fetched; /* rounds: that fit, that wait on the device, and on the host */
     TreeState *states, *host_states;
     GrowNode *nodes, *host_nodes;
     uint32_t *sets, *host_sets;
@@ -24,5 +24,9 @@ void archive_next_round(Archive *archive, Grower *grower);
 /* Copies the waiting rounds into host_states, host_nodes and host_sets. */
 void archive_download(Archive *archive, const Grower *grower);
 
-/* Appends the waiting rounds to `trees`, and empties the archive. Splits still name bins of the training cuts. */
+/* Fetches the waiting rounds. They join `trees` at the next call, while the device is busy, or in archive_finish.
+ */
 void archive_collect(Archive *archive, const Grower *grower);
+
+/* In `trees`, splits still name bins of the training cuts. */
+void archive_finish(Archive *archive, const Grower *grower);

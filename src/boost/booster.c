@@ -161,6 +161,7 @@ uint32_t run_pass(Booster *booster, Pass *pass)
         report_progress(booster, pass, round);
         pass->is_over |= is_out_of_time(booster, pass);
     }
+    archive_finish(&booster->archive, grower);
     booster->rounds_run += round;
     return pass->phase == PHASE_BOOSTING ? pass->best + 1 : round;
 }

@@ -105,7 +105,7 @@ static uint32_t choose_tree(ChosenTree *tree, const Split *choices, const Option
 static void send_numbers(Booster *booster, Step step, uint32_t *numbers, uint32_t per_tree)
 {
     size_t count = (size_t)booster->work.grower.outputs * per_tree;
-    booster->device->upload(booster->numbers, numbers, count * sizeof *numbers);
+    booster->device->post(booster->numbers, numbers, count * sizeof *numbers);
     booster->work.numbers = booster->numbers;
     booster->work.node_bound = per_tree;
     run_step(booster, step, count);

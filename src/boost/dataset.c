@@ -52,7 +52,7 @@ static PageLayout lay_out_page(const Dataset *dataset, PageShape shape, char *ba
     page->nodes = carve(base, &layout, cells * sizeof(uint32_t));
     page->lists = carve(base, &layout, cells * sizeof(Listed));
     page->listed_counts = carve(base, &layout, nodes * sizeof(uint32_t));
-    page->list_spans = carve(base, &layout, nodes * sizeof(Span));
+    page->list_spans = carve(base, &layout, nodes / 2 * sizeof(Span));
     return layout;
 }
 

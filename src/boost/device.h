@@ -17,6 +17,8 @@ typedef struct Device {
     void (*copy)(void *memory, const void *from, size_t size);
     void (*clear)(void *memory, size_t size);
     void (*upload)(void *memory, const void *host, size_t size);
+    /* For a few bytes that only this thread's later operations read. It does not wait for the earlier ones. */
+    void (*post)(void *memory, const void *host, size_t size);
     void (*download)(void *host, const void *memory, size_t size);
 
     void (*enter)(void); /* each thread calls this first */

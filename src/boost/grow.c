@@ -73,9 +73,8 @@ static uint32_t next_pairs(Booster *booster, Level level, uint32_t all_pairs)
     if (grower->choices)
         return choose_level(booster, level);
     uint32_t pairs = level.depth ? 2 * level.pairs : 1;
-    bool is_last = level.depth + 1 == booster->options->max_depth;
     if (!booster->device->is_host &&
-        (is_last || (pairs <= MOST_ASSUMED_PAIRS && all_pairs + pairs <= grower->slots)))
+        (level.is_last || (pairs <= MOST_ASSUMED_PAIRS && all_pairs + pairs <= grower->slots)))
         return pairs;
     job_check();
     booster->device->download(booster->states, grower->trees, grower->outputs * sizeof(TreeState));
@@ -95,6 +94,7 @@ void grow_trees(Booster *booster)
     Level level = {.pairs = 1, .subtracts = true};
     uint32_t all_pairs = 1;
     while (level.pairs && level.depth < booster->options->max_depth) {
+        level.is_last = level.depth + 1 == booster->options->max_depth;
         for (Level batch = level; batch.first_pair < level.pairs; batch.first_pair += batch.pairs) {
             batch.pairs =
                 GBM_MIN(level.pairs - batch.first_pair, level.subtracts ? level.pairs : grower->slots / 2);

@@ -49,6 +49,7 @@ typedef struct TreeState {
 typedef struct Level {
     uint32_t depth, first_pair, pairs;
     bool subtracts; /* false once a level's histograms no longer fit: then both children are summed, in batches */
+    bool is_last;   /* so no child will need its histograms */
     bool counts;    /* this pass over the rows adds 1 for each, and nothing else */
 } Level;
 

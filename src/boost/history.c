@@ -1,6 +1,8 @@
 /* Measures the margins after each round, on the device, and keeps the values. */
 #include "boost/booster.h"
 
+#define LONGEST_MEASURED_RUN 32
+
 static void sum_chunks(const Device *device, Work work, Pair *pairs, size_t count)
 {
     size_t chunks = divide_up(count, SUM_CHUNK);
@@ -168,8 +170,12 @@ void history_measure(Booster *booster)
     }
     work->totals = totals;
     work->count = history->series_count;
-    if (has_pointwise)
-        dataset_run_step(booster->dataset, STEP_measure_rows, work, PAGE_UNCHANGED);
+    double measured = history->side_rows[SIDE_WATCHED] + history->side_rows[SIDE_HELD_OUT];
+    work->run_rows = (uint32_t)GBM_CLAMP((double)booster->model->rows / (measured + 1), 1, LONGEST_MEASURED_RUN);
+    for (uint32_t p = 0; has_pointwise && p < booster->dataset->page_count; p++) {
+        work->page = dataset_open(booster->dataset, p);
+        run_step(booster, STEP_measure_rows, divide_up(work->page.rows, work->run_rows));
+    }
 }
 
 void history_collect(Booster *booster)

@@ -36,7 +36,7 @@ void lanes_regroup(Booster *booster)
     for (uint32_t column = 0; column < storage->byte_columns; column++)
         if (lanes[column].bins)
             lanes[grower->lane_count++] = lanes[column];
-    booster->device->upload(booster->lanes.shared, lanes, grower->lane_count * sizeof *lanes);
+    booster->device->post(booster->lanes.shared, lanes, grower->lane_count * sizeof *lanes);
     for (uint32_t p = 0; p < booster->dataset->page_count; p++) {
         booster->work.page = dataset_open(booster->dataset, p);
         run_step(booster, STEP_regroup,

@@ -58,6 +58,7 @@ GBM_INLINE Search begin_search(const Grower *grower, const TreeState *tree, cons
                      node->total,
                      missing,
                      score + fabs(score) * 0x1p-48,
+                     (int64_t)ceil(GBM_CLAMP(penalties.least_hessian, 1, 0x1p62)),
                      feature,
                      monotone,
                      grower->least_rows,

@@ -74,7 +74,7 @@ typedef struct Page {
     uint32_t *packed, *nodes;
     Listed *lists;
     uint32_t *listed_counts;
-    Span *list_spans;
+    Span *list_spans; /* per pair of nodes */
 } Page;
 
 GBM_INLINE uint32_t group_count(uint32_t columns)

@@ -44,15 +44,20 @@ GBM_INLINE Gradient row_gradient(const Grower *grower, const Page *page, uint32_
 }
 
 /* The gradient as this tree sees it. A hessian of 0 means that the row is absent. */
-GBM_INLINE Gradient tree_gradient(const Grower *grower, const Page *page, uint32_t output, size_t row)
+GBM_INLINE Gradient sampled_gradient(const Grower *grower, const Page *page, uint32_t output, size_t row,
+                                     Gradient gradient)
 {
-    Gradient gradient = page->gradients[output * page->pitch + row];
     if (grower->sampling.rows >= 1)
         return gradient;
     float factor =
         sample_factor(&grower->sampling, gradient.g, page->hashes[row], grower->trees[output].sample_threshold);
     Gradient sampled = {gradient.g * factor, gradient.h * factor};
     return sampled;
+}
+
+GBM_INLINE Gradient tree_gradient(const Grower *grower, const Page *page, uint32_t output, size_t row)
+{
+    return sampled_gradient(grower, page, output, row, page->gradients[output * page->pitch + row]);
 }
 
 /* Scales for one kind of gradient, from its magnitudes. */
@@ -131,11 +136,21 @@ GBM_INLINE uint32_t route_bin(const Grower *grower, const Page *page, Route rout
                                         : page->columns[route.source * page->pitch + row];
 }
 
+GBM_INLINE uint32_t child_on_side(Route route, bool right)
+{
+    return route.first_child + (right ^ ((route.flags & ROUTE_RIGHT_FIRST) != 0));
+}
+
+GBM_INLINE uint32_t threshold_child(Route route, uint32_t bin)
+{
+    return child_on_side(route, code_is_above(bin, route.threshold, route.flags & ROUTE_MISSING_RIGHT));
+}
+
 GBM_INLINE uint32_t route_child(const Grower *grower, uint32_t output, Route route, uint32_t bin)
 {
-    bool right = route.flags & ROUTE_SET ? bitset_has(node_set(grower, output, route.threshold), bin)
-                                         : code_is_above(bin, route.threshold, route.flags & ROUTE_MISSING_RIGHT);
-    return route.first_child + (right ^ ((route.flags & ROUTE_RIGHT_FIRST) != 0));
+    return route.flags & ROUTE_SET
+               ? child_on_side(route, bitset_has(node_set(grower, output, route.threshold), bin))
+               : threshold_child(route, bin);
 }
 
 /*
@@ -149,7 +164,7 @@ GBM_INLINE Span list_span(const Grower *grower, const Page *page, uint32_t outpu
     if (node == 0)
         return span;
     size_t at = node_index(grower, output, node);
-    span = page->list_spans[node_index(grower, output, grower->nodes[at].parent)];
+    span = page->list_spans[at / 2];
     if (!(node & 1))
         span.end = span.begin + page->listed_counts[at];
     else
@@ -157,15 +172,14 @@ GBM_INLINE Span list_span(const Grower *grower, const Page *page, uint32_t outpu
     return span;
 }
 
-/* Records the span that the pair which starts at `node` shares. */
-GBM_INLINE void note_parent_span(const Grower *grower, const Page *page, uint32_t output, uint32_t node)
+/* The span that a node shares with its sibling. It is to be kept in list_spans once their level is routed. */
+GBM_INLINE Span parent_span(const Grower *grower, const Page *page, uint32_t output, uint32_t node)
 {
-    uint32_t parent = tree_nodes(grower, output)[node].parent;
-    page->list_spans[node_index(grower, output, parent)] = list_span(grower, page, output, parent, false);
+    return list_span(grower, page, output, tree_nodes(grower, output)[node].parent, false);
 }
 
 /* Where the `count` rows go that found `before` rows of `node` listed already. */
-GBM_INLINE uint32_t list_position(Span parent_span, uint32_t node, uint32_t before, uint32_t count)
+GBM_INLINE uint32_t list_position(Span shared, uint32_t node, uint32_t before, uint32_t count)
 {
-    return node & 1 ? parent_span.end - before - count : parent_span.begin + before;
+    return node & 1 ? shared.end - before - count : shared.begin + before;
 }

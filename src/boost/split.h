@@ -43,6 +43,7 @@ typedef struct Search {
     Penalties penalties;
     Sums total, missing;
     double cost; /* the node's own score, and any charge for the split's freedom */
+    int64_t least_h;
     uint32_t feature;
     int32_t monotone;
     uint32_t least_rows, row_mask; /* where rows are counted, the count is in the low bits of h */
@@ -100,6 +101,36 @@ GBM_INLINE bool split_is_better(const Split *a, const Split *b)
 
 #define NO_GAIN (-INFINITY)
 
+GBM_INLINE bool sides_are_heavy_enough(const Search *search, int64_t left_h)
+{
+    int64_t right_h = search->total.h - left_h;
+    return (GBM_MIN(left_h, right_h) >= search->least_h) &
+           (GBM_MIN((uint32_t)left_h & search->row_mask, (uint32_t)right_h & search->row_mask) >=
+            search->least_rows);
+}
+
+/*
+ * A split's score to within a few roundings of a float, or -1 if a side is too light. It is cheap, and only the
+ * splits that reach rough_cutoff of the best are then worth split_gain. The devices may round it differently.
+ */
+GBM_INLINE float rough_score(const Search *search, Sums left)
+{
+    float l2 = (float)search->penalties.l2, gl = (float)left.g, gr = (float)(search->total.g - left.g);
+    float hl = (float)left.h + l2, hr = (float)(search->total.h - left.h) + l2;
+#ifdef __CUDA_ARCH__
+    float score = __fdividef(gl, hl) * gl + __fdividef(gr, hr) * gr;
+#else
+    float score = gl / hl * gl + gr / hr * gr;
+#endif
+    return sides_are_heavy_enough(search, left.h) ? score : -1;
+}
+
+/* Limits on the leaves can lower any score by any amount, and a vast penalty leaves floats no precision. */
+GBM_INLINE float rough_cutoff(const Search *search, float best)
+{
+    return search->is_limited || search->penalties.l2 > 0x1p100 ? 0 : GBM_MAX(best, 0) * (1 - 0x1p-18F);
+}
+
 /* NO_GAIN if the split is not allowed, or surely gains less than `rival`. */
 GBM_INLINE double split_gain(const Search *search, Sums left, double rival)
 {
@@ -111,9 +142,7 @@ GBM_INLINE double split_gain(const Search *search, Sums left, double rival)
     /* Limits on the leaves can only lower this score, so most candidates end here, before any division. */
     if (numerator * (1 + 0x1p-40) < (rival + search->cost) * denominator)
         return NO_GAIN;
-    int64_t lighter = GBM_MIN(left.h, right.h);
-    if (lighter <= 0 || (double)lighter < penalties->least_hessian ||
-        GBM_MIN((uint32_t)left.h & search->row_mask, (uint32_t)right.h & search->row_mask) < search->least_rows)
+    if (!sides_are_heavy_enough(search, left.h))
         return NO_GAIN;
     if (!search->is_limited)
         return numerator / denominator - search->cost;

@@ -70,6 +70,7 @@ const Device CPU_DEVICE = {
     .copy = copy,
     .clear = clear,
     .upload = copy,
+    .post = copy,
     .download = copy,
     .run_step = cpu_run_step,
     .sort = sort,

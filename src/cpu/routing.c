@@ -70,8 +70,7 @@ static uint32_t reserve_list(const Tile *tile, uint32_t node, uint32_t count)
 {
     size_t tree = (size_t)tile->output * tile->grower->max_nodes;
     uint32_t before = __atomic_fetch_add(&tile->page->listed_counts[tree + node], count, __ATOMIC_RELAXED);
-    return list_position(tile->page->list_spans[tree + tile->grower->nodes[tree + node].parent], node, before,
-                         count);
+    return list_position(tile->page->list_spans[(tree + node) / 2], node, before, count);
 }
 
 static void route_tile(const Tile *tile)
@@ -114,7 +113,7 @@ void cpu_route_rows(const Grower *grower, const Page *page, Level level)
         memset(page->listed_counts + node_index(grower, k, nodes.begin), 0,
                (nodes.end - nodes.begin) * sizeof(uint32_t));
         for (uint32_t node = nodes.begin; node < nodes.end; node += 2)
-            note_parent_span(grower, page, k, node);
+            page->list_spans[node_index(grower, k, node) / 2] = parent_span(grower, page, k, node);
     }
     for_each_tile(grower, page, grower->outputs, level, route_tile);
 }

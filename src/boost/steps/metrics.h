@@ -97,13 +97,21 @@ GBM_INLINE double row_weight(const Work *w, size_t row)
     return w->page.weights ? w->page.weights[row] : 1;
 }
 
-/* The index is a row. Takes all `count` series that are pointwise; their second totals never change, and stay 0. */
-GBM_INLINE void step_measure_rows(const Work *w, size_t row, uint32_t copy)
+/*
+ * The index is a run of run_rows rows, long enough to hold about one that is measured. Takes all `count` series
+ * that are pointwise; their second totals never change, and stay 0.
+ */
+GBM_INLINE void step_measure_rows(const Work *w, size_t i, uint32_t copy)
 {
-    uint32_t side = w->page.sides[row];
-    for (uint32_t s = 0; side != SIDE_FITTED && s < w->count; s++)
-        if (w->series[s].side == side && metric_is_pointwise(w->series[s].metric.kind))
-            total_add(&w->totals[2 * s], copy, metric_of_row(w, w->series[s].metric, row) * row_weight(w, row));
+    for (size_t row = i * w->run_rows, end = GBM_MIN(row + w->run_rows, w->page.rows);; row++) {
+        while (row < end && w->page.sides[row] == SIDE_FITTED)
+            row++;
+        if (row >= end)
+            return;
+        for (uint32_t s = 0; s < w->count; s++)
+            if (w->series[s].side == w->page.sides[row] && metric_is_pointwise(w->series[s].metric.kind))
+                total_add(&w->totals[2 * s], copy, metric_of_row(w, w->series[s].metric, row) * row_weight(w, row));
+    }
 }
 
 /* The index is a row. Each side's totals are its rows and its weight. */

@@ -43,7 +43,7 @@
     X(measure_cox, 20) \
     X(sum_chunk, 50) \
     X(add_earlier_chunks, 1) \
-    X(measure_rows, 10) \
+    X(measure_rows, 40) \
     X(sum_targets, 20) \
     X(store_statistic, 20) \
     X(tabulate_statistic, 20) \

@@ -94,7 +94,7 @@ typedef struct Work {
     Grower grower;
     Page page;
     Level level;
-    uint32_t node_bound, count;
+    uint32_t node_bound, count, run_rows;
     const uint32_t *numbers;
 
     Lineup lineup;
