@@ -153,9 +153,9 @@ static __device__ __forceinline__ void scan_chunk(const Grower &grower, const No
             continue;
         Sums cell = begin + i < end ? chunk[begin + i] : make_sums(0, 0);
         left = sums_add(left, cell);
-        float score = rough_score(&search, left);
+        float score = rough_score(&search, left.g, left.h);
         if (search.missing.h)
-            score = fmaxf(score, rough_score(&search, sums_add(left, search.missing)));
+            score = fmaxf(score, rough_score(&search, left.g + missing.g, left.h + missing.h));
         scores[i] = cell.h || first + begin + i == 0 ? score : -1;
         highest = fmaxf(highest, scores[i]);
     }
@@ -174,8 +174,7 @@ static __device__ __forceinline__ void scan_chunk(const Grower &grower, const No
 static __device__ __forceinline__ bool search_bins(const Grower &grower, const NodeView &view, Level level,
                                                    uint32_t f, const Place &place, Chunk &chunk)
 {
-    /* A feature without a column of its own does not store its default bin: that is whatever the cells lack. */
-    const bool is_whole = place.offset != NO_COLUMN && place.base == 0, is_long = place.bins > CHUNK_BINS;
+    const bool is_whole = has_own_column(&place), is_long = place.bins > CHUNK_BINS;
     Sums *cells = view.histogram + place.first_cell, stored = {0, 0}, missing = {0, 0}, passed = {0, 0};
     for (uint32_t first = 0; first < place.bins; first += CHUNK_BINS) {
         const uint32_t bins = GBM_MIN(place.bins - first, CHUNK_BINS);

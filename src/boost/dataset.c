@@ -53,6 +53,9 @@ static PageLayout lay_out_page(const Dataset *dataset, PageShape shape, char *ba
     page->lists = carve(base, &layout, cells * sizeof(Listed));
     page->listed_counts = carve(base, &layout, nodes * sizeof(uint32_t));
     page->list_spans = carve(base, &layout, nodes / 2 * sizeof(Span));
+    page->stint_room = dataset->store->device->is_host ? GBM_MIN(dataset->max_nodes / 2, STINT_ROWS) : 0;
+    page->stints = carve(base, &layout,
+                         divide_up(shape.rows, STINT_ROWS) * grower->outputs * page->stint_room * sizeof(Stint));
     return layout;
 }
 

@@ -3,7 +3,7 @@
 #include "boost/sort.h"
 
 /* The training metrics are measured on about so many rows. */
-#define WATCHED_ROWS 32768
+#define WATCHED_ROWS 10000
 
 /* Below so many rows, a holdout that nobody asked for would say nothing and cost much. */
 #define LEAST_ROWS_TO_HOLD_OUT 100

@@ -29,6 +29,12 @@ typedef struct Place {
     uint32_t is_categorical;      /* if so, 1 + how many categorical features come before it */
 } Place;
 
+/* If not, the default bin's rows are not stored: they are whatever the feature's cells lack. */
+GBM_INLINE bool has_own_column(const Place *place)
+{
+    return place->offset != NO_COLUMN && place->base == 0;
+}
+
 typedef struct Storage {
     uint32_t feature_count, categorical_count, byte_columns, wide_columns, row_bytes, cells;
     uint32_t direct_count, rare_count;
@@ -47,6 +53,12 @@ typedef struct __attribute__((aligned(8))) Listed {
 /* A watched row is fitted, and is one of those that the training metrics are measured on. A later row is
  * neither fitted nor measured. */
 typedef enum Side { SIDE_FITTED, SIDE_WATCHED, SIDE_HELD_OUT, SIDE_LATER, SIDE_COUNT } Side;
+
+/* On the CPU, the end of one node's rows in a tile. Each STINT_ROWS rows bring room for `stint_room` of them. */
+#define STINT_ROWS 2048
+typedef struct Stint {
+    uint32_t node, end;
+} Stint;
 
 typedef struct Page {
     uint32_t rows;
@@ -75,6 +87,8 @@ typedef struct Page {
     Listed *lists;
     uint32_t *listed_counts;
     Span *list_spans; /* per pair of nodes */
+    Stint *stints;
+    uint32_t stint_room;
 } Page;
 
 GBM_INLINE uint32_t group_count(uint32_t columns)

@@ -109,26 +109,39 @@ GBM_INLINE bool sides_are_heavy_enough(const Search *search, int64_t left_h)
             search->least_rows);
 }
 
+/* Before AVX-512 no vector instruction converts 64 bits, so the host borrows a double's. That holds below this. */
+#define LARGEST_ROUGH_SUM (1LL << 51)
+GBM_INLINE float rough_sum(int64_t sum)
+{
+#ifdef __CUDA_ARCH__
+    return (float)sum;
+#else
+    return (float)(double_of_bits((uint64_t)sum + bits_of_double(0x1.8p52)) - 0x1.8p52);
+#endif
+}
+
 /*
  * A split's score to within a few roundings of a float, or -1 if a side is too light. It is cheap, and only the
  * splits that reach rough_cutoff of the best are then worth split_gain. The devices may round it differently.
  */
-GBM_INLINE float rough_score(const Search *search, Sums left)
+GBM_INLINE float rough_score(const Search *search, int64_t left_g, int64_t left_h)
 {
-    float l2 = (float)search->penalties.l2, gl = (float)left.g, gr = (float)(search->total.g - left.g);
-    float hl = (float)left.h + l2, hr = (float)(search->total.h - left.h) + l2;
+    float l2 = (float)search->penalties.l2, gl = rough_sum(left_g), gr = rough_sum(search->total.g - left_g);
+    float hl = rough_sum(left_h) + l2, hr = rough_sum(search->total.h - left_h) + l2;
 #ifdef __CUDA_ARCH__
     float score = __fdividef(gl, hl) * gl + __fdividef(gr, hr) * gr;
 #else
     float score = gl / hl * gl + gr / hr * gr;
 #endif
-    return sides_are_heavy_enough(search, left.h) ? score : -1;
+    return sides_are_heavy_enough(search, left_h) ? score : -1;
 }
+
+#define ROUGH_MARGIN 0x1p-18F
 
 /* Limits on the leaves can lower any score by any amount, and a vast penalty leaves floats no precision. */
 GBM_INLINE float rough_cutoff(const Search *search, float best)
 {
-    return search->is_limited || search->penalties.l2 > 0x1p100 ? 0 : GBM_MAX(best, 0) * (1 - 0x1p-18F);
+    return search->is_limited || search->penalties.l2 > 0x1p100 ? 0 : GBM_MAX(best, 0) * (1 - ROUGH_MARGIN);
 }
 
 /* NO_GAIN if the split is not allowed, or surely gains less than `rival`. */

@@ -118,7 +118,7 @@ static void list_features(const Model *model, Storage *storage)
         if (column_is_sparse(&model->columns[model->features[f].column]) ||
             model->features[f].derivation == DERIVED_STATISTIC)
             continue;
-        if (place->offset != NO_COLUMN && place->base == 0)
+        if (has_own_column(place))
             direct[storage->direct_count++] = f;
         else
             rare[storage->rare_count++] = f;

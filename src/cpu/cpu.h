@@ -10,14 +10,16 @@
 typedef struct Tile {
     const Grower *grower;
     const Page *page;
+    Level level;
+    const void *argument;
+
     uint32_t output;
     Span rows;
-    Level level;
+    size_t thread;
 } Tile;
 
-/* Runs `work` on every tile of the first `outputs` outputs. */
-void for_each_tile(const Grower *grower, const Page *page, uint32_t outputs, Level level,
-                   void (*work)(const Tile *));
+/* Runs `work` on every tile, each with the first four fields of `shared`. A page is always tiled alike. */
+void for_each_tile(Tile shared, void (*work)(const Tile *));
 
 /* The tile's gradients as its tree sees them. They last until this thread's next call. */
 const Gradient *tile_gradients(const Tile *tile);

@@ -4,8 +4,6 @@
 #include "boost/sort.h"
 #include "cpu/cpu.h"
 
-#define LEAST_TILE_ROWS 2048
-
 typedef struct Tiling {
     Tile tile;
     uint32_t tile_rows, tiles_per_output;
@@ -19,21 +17,18 @@ static void run_tile(void *argument, size_t task, int thread)
     tile.output = (uint32_t)(task / tiling->tiles_per_output);
     tile.rows.begin = (uint32_t)(task % tiling->tiles_per_output) * tiling->tile_rows;
     tile.rows.end = GBM_MIN(tile.rows.begin + tiling->tile_rows, tile.page->rows);
+    tile.thread = (size_t)thread;
     tiling->work(&tile);
 }
 
-void for_each_tile(const Grower *grower, const Page *page, uint32_t outputs, Level level,
-                   void (*work)(const Tile *))
+void for_each_tile(Tile shared, void (*work)(const Tile *))
 {
     int threads = current_job()->threads;
-    size_t share = round_up(divide_up((size_t)page->rows * outputs, (size_t)threads * 2), 64);
-    uint32_t tile_rows = (uint32_t)GBM_CLAMP(share, LEAST_TILE_ROWS, MOST_TILE_ROWS);
-    Tiling tiling = {{.grower = grower, .page = page, .level = level},
-                     tile_rows,
-                     (uint32_t)divide_up(page->rows, tile_rows),
-                     work};
-    parallel_for((size_t)page->rows * outputs > LEAST_TILE_ROWS ? threads : 1,
-                 (size_t)tiling.tiles_per_output * outputs, run_tile, &tiling);
+    size_t rows = shared.page->rows, outputs = shared.grower->outputs;
+    size_t share = round_up(divide_up(rows * outputs, (size_t)threads * 2), STINT_ROWS);
+    uint32_t tile_rows = (uint32_t)GBM_CLAMP(share, STINT_ROWS, MOST_TILE_ROWS);
+    Tiling tiling = {shared, tile_rows, (uint32_t)divide_up(rows, tile_rows), work};
+    parallel_for(rows * outputs > STINT_ROWS ? threads : 1, tiling.tiles_per_output * outputs, run_tile, &tiling);
 }
 
 static void describe(DeviceStatus *status)

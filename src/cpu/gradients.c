@@ -77,7 +77,7 @@ GBM_VECTORIZED static void derive_tile(const Tile *tile)
 
 void cpu_take_gradients(const Grower *grower, const Page *page)
 {
-    for_each_tile(grower, page, grower->outputs, (Level){0}, derive_tile);
+    for_each_tile((Tile){grower, page}, derive_tile);
 }
 
 void cpu_plant_trees(const Grower *grower)
@@ -147,5 +147,5 @@ GBM_VECTORIZED static void pack_tile(const Tile *tile)
 
 void cpu_pack_gradients(const Grower *grower, const Page *page)
 {
-    for_each_tile(grower, page, grower->outputs, (Level){0}, pack_tile);
+    for_each_tile((Tile){grower, page}, pack_tile);
 }

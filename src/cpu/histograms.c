@@ -9,7 +9,7 @@
 #define TABLE_CELLS (GROUP_WIDTH * LANE_CELLS)
 #define LEAST_STRETCH_ROWS 4096
 #define LEAST_TABLE_ROWS 96 /* below this, clearing and widening the table costs more than it saves */
-#define PREFETCH_ROWS 16
+#define PREFETCH_ROWS 48
 #define LOCK_STRIPES 64
 
 typedef struct Stretch {
@@ -53,7 +53,7 @@ GBM_INLINE int64_t fuse(uint32_t packed)
     return (int64_t)((uint64_t)((int32_t)packed >> 16) << 32) + (packed & 0xffff);
 }
 
-static void add_table(Sums *cells, const int64_t *table, uint32_t bins, uint32_t shift)
+GBM_VECTORIZED static void add_table(Sums *restrict cells, const int64_t *table, uint32_t bins, uint32_t shift)
 {
     for (uint32_t b = 0; b < bins; b++)
         cells[b] = sums_add(cells[b], make_sums(table[b] >> 32, (int64_t)(uint32_t)table[b] << shift));
@@ -73,117 +73,120 @@ static void unlock_cells(pthread_mutex_t *lock)
         pthread_mutex_unlock(lock);
 }
 
-/* Adds rows straight to the histogram: all of them, or only the outliers. */
-static void add_unfused(const Summing *summing, const Stretch *stretch, Span positions, uint32_t group,
-                        const BinColumn *columns, uint32_t count, bool only_outliers)
+/* A group of byte columns, or one wide column. */
+typedef struct Part {
+    const BinColumn *columns;
+    uint32_t count;
+    const uint8_t *group; /* or NULL */
+} Part;
+
+static Part find_part(const Summing *summing, uint32_t number)
 {
-    const Page *page = summing->page;
-    Rows rows = rows_of(summing, stretch);
-    for (uint32_t position = positions.begin; position < positions.end; position++) {
-        Listed listed = row_at(rows, position);
-        if (only_outliers && listed.packed != PACKED_OUTLIER)
-            continue;
-        Sums sums = row_sums(summing->grower, page, stretch->output, listed.row, listed.packed,
-                             hessian_shift(summing->grower, summing->level));
-        const uint8_t *bins = columns->width == 1 ? group_row(page, group, listed.row) : NULL;
-        for (uint32_t c = 0; c < count; c++) {
-            uint32_t bin = bins ? bins[c] : page_load(page, columns->offset, columns->width, listed.row);
-            Sums *cell = &stretch->histogram[columns[c].first_cell + bin];
-            *cell = sums_add(*cell, sums);
-        }
+    const Grower *grower = summing->grower;
+    uint32_t groups = group_count(grower->lane_count);
+    if (number >= groups)
+        return (Part){grower->storage.columns + grower->storage.byte_columns + number - groups, 1, NULL};
+    Span lanes = group_lanes(grower->lane_count, number);
+    return (Part){grower->lanes + lanes.begin, lanes.end - lanes.begin, group_row(summing->page, number, 0)};
+}
+
+/* The slow path, for outliers and tiny nodes. */
+static void add_row_directly(const Summing *summing, const Stretch *stretch, Part part, Listed listed)
+{
+    Sums sums = row_sums(summing->grower, summing->page, stretch->output, listed.row, listed.packed,
+                         hessian_shift(summing->grower, summing->level));
+    for (uint32_t c = 0; c < part.count; c++) {
+        uint32_t bin = part.group ? part.group[(size_t)listed.row * GROUP_WIDTH + c]
+                                  : page_load(summing->page, part.columns->offset, part.columns->width, listed.row);
+        Sums *cell = &stretch->histogram[part.columns[c].first_cell + bin];
+        *cell = sums_add(*cell, sums);
     }
 }
 
-/* Returns whether it met an outlier. `lanes` is a constant, so that the inner loop unrolls. */
-GBM_INLINE bool fill_table(int64_t *table, const uint8_t *group, Rows rows, Span positions, uint32_t lanes)
+/* These put the outliers' rows aside, and return the end of them. `lanes` is a constant, so that its loop unrolls.
+ */
+GBM_INLINE uint32_t *fill_table(int64_t *table, const uint8_t *group, Rows rows, Span positions, uint32_t lanes,
+                                uint32_t *outliers)
 {
-    bool has_outliers = false;
     for (uint32_t position = positions.begin; position < positions.end; position++) {
         if (rows.list)
             __builtin_prefetch(group + (size_t)rows.list[GBM_MIN(position + PREFETCH_ROWS, positions.end - 1)].row *
                                            GROUP_WIDTH);
         Listed listed = row_at(rows, position);
         if (listed.packed == PACKED_OUTLIER) {
-            has_outliers = true;
+            *outliers++ = listed.row;
             continue;
         }
         const uint8_t *bins = group + (size_t)listed.row * GROUP_WIDTH;
         int64_t fused = fuse(listed.packed);
 #pragma GCC unroll 32
-        for (uint32_t lane = 0; lane < lanes; lane++)
+        for (size_t lane = 0; lane < lanes; lane++)
             table[lane * LANE_CELLS + bins[lane]] += fused;
     }
-    return has_outliers;
+    return outliers;
 }
 
-static bool fill_group_table(int64_t *table, const uint8_t *group, Rows rows, Span positions, uint32_t lanes)
+static uint32_t *fill_group_table(int64_t *table, const uint8_t *group, uint32_t count, Rows rows, Span positions,
+                                  uint32_t *outliers)
 {
-    switch (divide_up(lanes, 4)) {
-    case 1:
-        return fill_table(table, group, rows, positions, 4);
-    case 2:
-        return fill_table(table, group, rows, positions, 8);
-    case 3:
-        return fill_table(table, group, rows, positions, 12);
-    case 4:
-        return fill_table(table, group, rows, positions, 16);
-    case 5:
-        return fill_table(table, group, rows, positions, 20);
-    case 6:
-        return fill_table(table, group, rows, positions, 24);
-    case 7:
-        return fill_table(table, group, rows, positions, 28);
+#define FILL_CASE(fours) \
+    case fours:          \
+        return fill_table(table, group, rows, positions, 4 * (fours), outliers)
+    switch (divide_up(count, 4)) {
+        FILL_CASE(1);
+        FILL_CASE(2);
+        FILL_CASE(3);
+        FILL_CASE(4);
+        FILL_CASE(5);
+        FILL_CASE(6);
+        FILL_CASE(7);
     default:
-        return fill_table(table, group, rows, positions, 32);
+        return fill_table(table, group, rows, positions, GROUP_WIDTH, outliers);
     }
 }
 
-static bool fill_wide_table(int64_t *table, const Page *page, const BinColumn *column, Rows rows, Span positions)
+static uint32_t *fill_wide_table(int64_t *table, const Page *page, const BinColumn *column, Rows rows,
+                                 Span positions, uint32_t *outliers)
 {
-    bool has_outliers = false;
     for (uint32_t position = positions.begin; position < positions.end; position++) {
         Listed listed = row_at(rows, position);
         if (listed.packed == PACKED_OUTLIER)
-            has_outliers = true;
+            *outliers++ = listed.row;
         else
             table[page_load(page, column->offset, column->width, listed.row)] += fuse(listed.packed);
     }
-    return has_outliers;
+    return outliers;
 }
 
 static void sum_columns(void *argument, size_t task, int thread)
 {
     const Summing *summing = argument;
-    const Storage *storage = &summing->grower->storage;
     size_t stretch_count = BUFFER_COUNT(&summing->stretches, Stretch);
     const Stretch *stretch = BUFFER_ITEMS(&summing->stretches, Stretch) + task % stretch_count;
-    uint32_t part = (uint32_t)(task / stretch_count);
-    uint32_t lanes = summing->grower->lane_count, groups = group_count(lanes);
-    Span span = part < groups ? group_lanes(lanes, part) : (Span){0, 1};
-    const BinColumn *columns = part < groups ? summing->grower->lanes + span.begin
-                                             : storage->columns + storage->byte_columns + part - groups;
-    uint32_t count = span.end - span.begin;
-    if (columns->bins > TABLE_CELLS || stretch->node_rows.end - stretch->node_rows.begin < LEAST_TABLE_ROWS) {
-        if (stretch->number == 0)
-            add_unfused(summing, stretch, stretch->node_rows, part, columns, count, false);
+    const Part part = find_part(summing, (uint32_t)(task / stretch_count));
+    const Rows rows = rows_of(summing, stretch);
+    if (part.columns->bins > TABLE_CELLS || stretch->node_rows.end - stretch->node_rows.begin < LEAST_TABLE_ROWS) {
+        for (uint32_t position = stretch->node_rows.begin;
+             stretch->number == 0 && position < stretch->node_rows.end; position++)
+            add_row_directly(summing, stretch, part, row_at(rows, position));
         return;
     }
 
     int64_t table[TABLE_CELLS];
-    for (uint32_t c = 0; c < count; c++)
-        memset(table + (size_t)c * LANE_CELLS, 0, columns[c].bins * sizeof *table);
-    for (size_t padding = count; padding % 4 && columns->width == 1; padding++)
+    uint32_t outliers[PACKED_ROWS_PER_SUM];
+    for (uint32_t c = 0; c < part.count; c++)
+        memset(table + (size_t)c * LANE_CELLS, 0, part.columns[c].bins * sizeof *table);
+    for (size_t padding = part.count; padding % 4 && part.group; padding++)
         table[padding * LANE_CELLS] = 0;
-    Rows rows = rows_of(summing, stretch);
-    bool has_outliers = columns->width == 1
-                            ? fill_group_table(table, group_row(summing->page, part, 0), rows, stretch->rows, count)
-                            : fill_wide_table(table, summing->page, columns, rows, stretch->rows);
-    pthread_mutex_t *lock = lock_cells(stretch, columns);
-    for (uint32_t c = 0; c < count; c++)
-        add_table(stretch->histogram + columns[c].first_cell, table + (size_t)c * LANE_CELLS, columns[c].bins,
-                  hessian_shift(summing->grower, summing->level));
-    if (has_outliers)
-        add_unfused(summing, stretch, stretch->rows, part, columns, count, true);
+    const uint32_t *end = part.group
+                              ? fill_group_table(table, part.group, part.count, rows, stretch->rows, outliers)
+                              : fill_wide_table(table, summing->page, part.columns, rows, stretch->rows, outliers);
+    pthread_mutex_t *lock = lock_cells(stretch, part.columns);
+    for (uint32_t c = 0; c < part.count; c++)
+        add_table(stretch->histogram + part.columns[c].first_cell, table + (size_t)c * LANE_CELLS,
+                  part.columns[c].bins, hessian_shift(summing->grower, summing->level));
+    for (const uint32_t *row = outliers; row < end; row++)
+        add_row_directly(summing, stretch, part, (Listed){*row, PACKED_OUTLIER});
     unlock_cells(lock);
 }
 

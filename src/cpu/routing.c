@@ -1,109 +1,150 @@
-/* Moves rows down the trees: into each level's lists, and at last into the leaves' sums. */
+/*
+ * Moves rows down the trees: into each level's lists, and at last into the leaves' sums.
+ *
+ * While a tree grows, a tile's part of page->nodes holds its rows' numbers instead, sorted by node. So a split is a
+ * tight loop over one column, and rows in a leaf cost nothing more.
+ */
 #include "cpu/cpu.h"
 
-/* Up to so many nodes, a tile totals its rows itself. With more, threads rarely meet at the same node. */
+/* Up to so many nodes, each thread totals the leaves for itself. With more, threads rarely meet at the same one. */
 #define LOCAL_NODES 2048
 
-/* Any split of a byte column, or a leaf, in a form that needs no branch. */
-typedef struct Fork {
-    const uint8_t *column; /* NULL for any other split */
-    uint32_t first_child;
-    uint32_t second[256 / 32]; /* a bit for each bin that goes to the second child */
-} Fork;
+typedef struct LeafTotals {
+    uint32_t node_bound;
+    Sums *sums; /* per thread, output and node; or NULL */
+} LeafTotals;
 
-static Fork make_fork(const Grower *grower, const Page *page, uint32_t output, uint32_t node)
+typedef uint16_t __attribute__((may_alias)) TileRow;
+
+static TileRow *tile_order(const Tile *tile)
 {
-    Route route = grower->routes[node_index(grower, output, node)];
-    if (!route.first_child)
-        return (Fork){page->columns, node};
-    if (route.flags & ROUTE_BY_PLACE)
-        return (Fork){NULL};
-    Fork fork = {page->columns + route.source * page->pitch, route.first_child};
-    for (uint32_t w = 0; w < GBM_COUNT(fork.second); w++) {
-        int64_t left_bins = (int64_t)route.threshold + 1 - 32 * w;
-        uint32_t right = route.flags & ROUTE_SET
-                             ? (w < grower->set_words ? node_set(grower, output, route.threshold)[w] : 0)
-                             : (uint32_t)(UINT64_MAX << GBM_CLAMP(left_bins, 0, 32));
-        fork.second[w] = route.flags & ROUTE_RIGHT_FIRST ? ~right : right;
-    }
-    fork.second[0] = (fork.second[0] & ~1U) | (route_child(grower, output, route, 0) - route.first_child);
-    return fork;
+    return (TileRow *)(tile->page->nodes + tile->output * tile->page->pitch + tile->rows.begin);
 }
 
-static uint32_t follow_route(const Grower *grower, const Page *page, uint32_t output, uint32_t node, uint32_t row)
+static Stint *tile_stints(const Tile *tile)
 {
-    Route route = grower->routes[node_index(grower, output, node)];
-    return route.first_child ? route_child(grower, output, route, route_bin(grower, page, route, row)) : node;
+    const Page *page = tile->page;
+    size_t unit = tile->output * divide_up(page->rows, STINT_ROWS) + tile->rows.begin / STINT_ROWS;
+    return page->stints + unit * page->stint_room;
 }
 
-GBM_VECTORIZED static void step_down(const Tile *tile)
+typedef enum Test { TEST_RANGE, TEST_SET, TEST_ANY } Test;
+
+static const uint8_t *tile_column(const Tile *tile, Route route)
+{
+    return tile->page->columns + (route.flags & ROUTE_BY_PLACE ? 0 : route.source) * tile->page->pitch +
+           tile->rows.begin;
+}
+
+/*
+ * Puts the first child's rows first, and returns how many they are. `test` is a constant. The rows are spread over
+ * the tile, so they also serve to fetch the column that is needed next.
+ */
+GBM_INLINE uint32_t partition(const Tile *tile, Route route, Test test, TileRow *rows, size_t count,
+                              const uint8_t *next_column)
 {
     const Grower *grower = tile->grower;
-    const Page *page = tile->page;
-    const TreeState *tree = &grower->trees[tile->output];
-    const size_t begin = tile->rows.begin, end = tile->rows.end;
-    uint32_t *restrict nodes = page->nodes + tile->output * page->pitch, depth = tile->level.depth;
-    uint32_t count = tree->first_node[depth];
-    if (depth == 1)
-        memset(nodes + begin, 0, (end - begin) * sizeof *nodes);
-    if (!tree->pairs[depth])
-        return;
-    if (count > LOCAL_NODES || count > (end - begin) / 8) {
-        for (size_t r = begin; r < end; r++)
-            nodes[r] = follow_route(grower, page, tile->output, nodes[r], (uint32_t)r);
-        return;
-    }
-    static _Thread_local Fork thread_forks[LOCAL_NODES];
-    Fork *restrict forks = thread_forks;
-    for (uint32_t node = 0; node < count; node++)
-        forks[node] = make_fork(grower, page, tile->output, node);
+    const uint8_t *column = tile_column(tile, route);
+    const uint32_t *packed = tile->page->packed + tile->output * tile->page->pitch + tile->rows.begin;
+    const uint32_t *set = test == TEST_SET ? node_set(grower, tile->output, route.threshold) : NULL;
+    /* The bins that go left are a range, and so are the others if numbers wrap around. */
+    const uint32_t flips = (route.flags & ROUTE_RIGHT_FIRST) != 0, left = route.flags & ROUTE_MISSING_RIGHT,
+                   right = GBM_MIN(route.threshold, 255) + 1, from = flips ? left : right,
+                   width = (flips ? right : left) - from;
+    TileRow seconds[MOST_TILE_ROWS];
+    size_t second_count = 0;
 #pragma GCC unroll 4
-    for (size_t r = begin; r < end; r++) {
-        const Fork *fork = &forks[nodes[r]];
-        nodes[r] = __builtin_expect(fork->column != NULL, 1)
-                       ? fork->first_child + bitset_has(fork->second, fork->column[r])
-                       : follow_route(grower, page, tile->output, nodes[r], (uint32_t)r);
+    for (size_t i = 0; i < count; i++) {
+        size_t row = rows[i];
+        __builtin_prefetch(next_column + row);
+        __builtin_prefetch(packed + row);
+        rows[i - second_count] = seconds[second_count] = (TileRow)row;
+        second_count += test == TEST_RANGE ? column[row] - from < width
+                        : test == TEST_SET
+                            ? bitset_has(set, column[row]) ^ flips
+                            : route_child(grower, tile->output, route,
+                                          route_bin(grower, tile->page, route, tile->rows.begin + (uint32_t)row)) -
+                                  route.first_child;
     }
+    memcpy(rows + count - second_count, seconds, second_count * sizeof *rows);
+    return (uint32_t)(count - second_count);
 }
 
-static uint32_t reserve_list(const Tile *tile, uint32_t node, uint32_t count)
+GBM_VECTORIZED static void start_at_root(const Tile *tile)
 {
-    size_t tree = (size_t)tile->output * tile->grower->max_nodes;
-    uint32_t before = __atomic_fetch_add(&tile->page->listed_counts[tree + node], count, __ATOMIC_RELAXED);
-    return list_position(tile->page->list_spans[(tree + node) / 2], node, before, count);
+    TileRow *order = tile_order(tile);
+    uint32_t count = tile->rows.end - tile->rows.begin;
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = (TileRow)i;
+    *tile_stints(tile) = (Stint){0, count};
 }
 
+static void step_down(const Tile *tile)
+{
+    const Route *routes = tile->grower->routes + node_index(tile->grower, tile->output, 0);
+    const uint32_t count = tile->rows.end - tile->rows.begin;
+    if (tile->level.depth == 1)
+        start_at_root(tile);
+    TileRow *order = tile_order(tile);
+    static _Thread_local Stint thread_stints[MOST_TILE_ROWS];
+    Stint *stints = thread_stints, *next = stints;
+    uint32_t begin = 0;
+    for (const Stint *stint = tile_stints(tile); begin < count; begin = stint++->end) {
+        const Route route = routes[stint->node];
+        if (!route.first_child) {
+            *next++ = *stint;
+            continue;
+        }
+        uint32_t size = stint->end - begin;
+        const uint8_t *next_column = tile_column(tile, routes[stint[stint->end < count].node]);
+        uint32_t firsts =
+            route.flags & ROUTE_BY_PLACE ? partition(tile, route, TEST_ANY, order + begin, size, next_column)
+            : route.flags & ROUTE_SET    ? partition(tile, route, TEST_SET, order + begin, size, next_column)
+                                         : partition(tile, route, TEST_RANGE, order + begin, size, next_column);
+        if (firsts)
+            *next++ = (Stint){route.first_child, begin + firsts};
+        if (firsts < size)
+            *next++ = (Stint){route.first_child + 1, stint->end};
+    }
+    memcpy(tile_stints(tile), stints, (size_t)(next - stints) * sizeof *stints);
+}
+
+/* All room is claimed in one go, while this thread has the counters' cache lines. */
 static void route_tile(const Tile *tile)
 {
     const Page *page = tile->page;
-    const uint32_t *nodes = page->nodes + tile->output * page->pitch,
-                   *packed = page->packed + tile->output * page->pitch;
-    Listed *list = page->lists + tile->output * page->pitch;
-    Span level = level_nodes(tile->grower, tile->output, tile->level);
+    const uint32_t first = tile->rows.begin, *packed = page->packed + tile->output * page->pitch;
+    const uint32_t first_node = level_nodes(tile->grower, tile->output, tile->level).begin,
+                   unlisted = listed_step(tile->level) - 1;
+    const TileRow *order = tile_order(tile);
     step_down(tile);
-    if (level.begin == level.end)
+    if (!tile->grower->trees[tile->output].pairs[tile->level.depth])
         return;
 
-    static _Thread_local uint32_t rows[MOST_TILE_ROWS];
-    uint32_t count = 0, unlisted = listed_step(tile->level) - 1;
-    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
-        rows[count] = r;
-        count += (nodes[r] >= level.begin) & !(nodes[r] & unlisted) & (packed[r] != 0);
+    Listed listed[MOST_TILE_ROWS];
+    struct {
+        uint32_t node, count, position;
+    } parts[MOST_TILE_ROWS], *end = parts, *part;
+    uint32_t begin = 0, count = 0;
+    for (const Stint *stint = tile_stints(tile); first + begin < tile->rows.end; begin = stint++->end) {
+        if (stint->node < first_node || stint->node & unlisted)
+            continue;
+        uint32_t before = count;
+        for (uint32_t i = begin, last = stint->end; i < last; i++) {
+            listed[count] = (Listed){first + order[i], packed[first + order[i]]};
+            count += packed[first + order[i]] != 0;
+        }
+        end->node = stint->node;
+        end++->count = count - before;
     }
-    if (level.end - level.begin > LOCAL_NODES) {
-        for (uint32_t i = 0; i < count; i++)
-            list[reserve_list(tile, nodes[rows[i]], 1)] = (Listed){rows[i], packed[rows[i]]};
-        return;
+    for (part = parts; part < end; part++) {
+        size_t at = node_index(tile->grower, tile->output, part->node);
+        uint32_t before = __atomic_fetch_add(&page->listed_counts[at], part->count, __ATOMIC_RELAXED);
+        part->position = list_position(page->list_spans[at / 2], part->node, before, part->count);
     }
-    uint32_t next[LOCAL_NODES];
-    memset(next, 0, (level.end - level.begin) * sizeof *next);
-    for (uint32_t i = 0; i < count; i++)
-        next[nodes[rows[i]] - level.begin]++;
-    for (uint32_t n = 0; n < level.end - level.begin; n++)
-        if (next[n])
-            next[n] = reserve_list(tile, level.begin + n, next[n]);
-    for (uint32_t i = 0; i < count; i++)
-        list[next[nodes[rows[i]] - level.begin]++] = (Listed){rows[i], packed[rows[i]]};
+    for (part = parts, count = 0; part < end; count += part++->count)
+        memcpy(page->lists + tile->output * page->pitch + part->position, listed + count,
+               part->count * sizeof *listed);
 }
 
 void cpu_route_rows(const Grower *grower, const Page *page, Level level)
@@ -115,37 +156,49 @@ void cpu_route_rows(const Grower *grower, const Page *page, Level level)
         for (uint32_t node = nodes.begin; node < nodes.end; node += 2)
             page->list_spans[node_index(grower, k, node) / 2] = parent_span(grower, page, k, node);
     }
-    for_each_tile(grower, page, grower->outputs, level, route_tile);
+    for_each_tile((Tile){grower, page, level}, route_tile);
 }
 
-GBM_VECTORIZED static void sum_tile(const Tile *tile)
+static void sum_tile(const Tile *tile)
 {
-    const Grower grower = *tile->grower;
-    const Page page = *tile->page;
-    const TreeState *tree = &grower.trees[tile->output];
-    uint32_t *nodes = page.nodes + tile->output * page.pitch, count = tree_node_count(tree);
+    const Grower *grower = tile->grower;
+    const TreeState *tree = &grower->trees[tile->output];
     const double g_scale = tree->g_scale.precise, h_scale = tree->h_scale.precise;
-    GrowNode *leaves = tree_nodes(&grower, tile->output);
+    const uint32_t count = tile->rows.end - tile->rows.begin;
     step_down(tile);
-    for (uint32_t r = tile->rows.begin; grower.owners && r < tile->rows.end; r++)
-        nodes[r] = grower.owners[node_index(&grower, tile->output, nodes[r])];
-
-    Sums sums[LOCAL_NODES];
-    memset(sums, 0, (count > LOCAL_NODES ? 0 : count) * sizeof *sums);
+    TileRow order[MOST_TILE_ROWS];
+    uint32_t *nodes = (uint32_t *)tile_order(tile), i = 0;
+    memcpy(order, nodes, count * sizeof *order);
     const Gradient *gradients = tile_gradients(tile);
-    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
-        Sums own = widen_gradient(gradients[r - tile->rows.begin], g_scale, h_scale);
-        if (count > LOCAL_NODES)
-            add_sums_atomically(&leaves[nodes[r]].precise, own);
+    const LeafTotals *totals = tile->argument;
+    Sums *own =
+        totals->sums ? totals->sums + (tile->thread * grower->outputs + tile->output) * totals->node_bound : NULL;
+    for (const Stint *stint = tile_stints(tile); i < count; stint++) {
+        uint32_t leaf =
+            grower->owners ? grower->owners[node_index(grower, tile->output, stint->node)] : stint->node;
+        Sums sums = {0, 0};
+        for (uint32_t end = stint->end; i < end; i++) {
+            nodes[order[i]] = leaf;
+            sums = sums_add(sums, widen_gradient(gradients[order[i]], g_scale, h_scale));
+        }
+        if (own)
+            own[leaf] = sums_add(own[leaf], sums);
         else
-            sums[nodes[r]] = sums_add(sums[nodes[r]], own);
+            add_sums_atomically(&tree_nodes(grower, tile->output)[leaf].precise, sums);
     }
-    for (uint32_t n = 0; count <= LOCAL_NODES && n < count; n++)
-        if (sums[n].h)
-            add_sums_atomically(&leaves[n].precise, sums[n]);
 }
 
 void cpu_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound)
 {
-    for_each_tile(grower, page, grower->outputs, (Level){.depth = depth}, sum_tile);
+    size_t nodes = (size_t)grower->outputs * node_bound, count = nodes * (size_t)current_job()->threads;
+    LeafTotals totals = {node_bound,
+                         nodes <= LOCAL_NODES && page->rows > MOST_TILE_ROWS ? GBM_NEW(Sums, count) : NULL};
+    for_each_tile((Tile){grower, page, {.depth = depth}, &totals}, sum_tile);
+    if (!totals.sums)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        Sums *precise = &tree_nodes(grower, (uint32_t)(i % nodes / node_bound))[i % node_bound].precise;
+        *precise = sums_add(*precise, totals.sums[i]);
+    }
+    gbm_free(totals.sums);
 }

@@ -9,20 +9,63 @@ typedef struct Searching {
     uint32_t nodes_per_tree, ranges;
 } Searching;
 
-/* `rest` stands in for the default bin's cell, which may not be stored. */
-static void scan_bins(Search search, const Sums *cells, const Place *place, Sums rest, Split *best)
+#define CHUNK_BINS 256
+
+/* Each bin's sums with those before it. */
+typedef struct Lefts {
+    int64_t g[CHUNK_BINS], h[CHUNK_BINS];
+} Lefts;
+
+/* Raises each score to that of its split with `added` on the left, and returns the highest. */
+GBM_VECTORIZED static float score_roughly(const Search *shared, const Lefts *lefts, Sums added, size_t count,
+                                          int32_t *restrict scores)
 {
-    Sums left = {0, 0};
-    Split found = *best;
-    consider_sides(&search, SPLIT_THRESHOLD, 0, left, &found);
-    for (uint32_t b = 1, bins = place->bins, default_bin = place->default_bin; b < bins; b++) {
-        Sums cell = b == default_bin ? rest : cells[b];
-        if (!cell.h)
-            continue;
-        left = sums_add(left, cell);
-        consider_sides(&search, SPLIT_THRESHOLD, b, left, &found);
+    const Search search = *shared;
+    int32_t highest = 0; /* floats that are not negative compare as their bits do, which vectorizes */
+    for (size_t b = 0; b < count; b++) {
+        int32_t score = (int32_t)bits_of_float(rough_score(&search, lefts->g[b] + added.g, lefts->h[b] + added.h));
+        scores[b] = GBM_MAX(scores[b], score);
+        highest = GBM_MAX(highest, score);
     }
-    *best = found;
+    return float_of_bits((uint32_t)highest);
+}
+
+static uint64_t size_bits(int64_t sum)
+{
+    return (uint64_t)sum + LARGEST_ROUGH_SUM / 8;
+}
+
+/* `lacking` is what the default bin's cell lacks, since it may not be stored. */
+static void scan_bins(const Search *search, const Sums *cells, const Place *place, Sums lacking, Split *best)
+{
+    Sums left = sums_subtract(make_sums(0, 0), search->missing);
+    for (uint32_t first = 0; first < place->bins; first += CHUNK_BINS) {
+        const uint32_t count = GBM_MIN(place->bins - first, CHUNK_BINS), usual = place->default_bin - first;
+        Lefts lefts;
+        int32_t scores[CHUNK_BINS];
+        uint64_t sizes = size_bits(search->total.g) | size_bits(search->total.h) | size_bits(search->missing.g);
+        int64_t before = first ? left.h : -1;
+        for (uint32_t b = 0, end = GBM_MIN(usual, count); b < count; end = count) {
+            for (; b < end; b++) {
+                left = sums_add(left, cells[first + b]);
+                lefts.g[b] = left.g;
+                lefts.h[b] = left.h;
+                sizes |= size_bits(left.g);
+            }
+            left = end < count ? sums_add(left, lacking) : left;
+        }
+        memset(scores, 0xff, count * sizeof *scores);
+        float highest = score_roughly(search, &lefts, make_sums(0, 0), count, scores);
+        if (search->missing.h)
+            highest = fmaxf(highest, score_roughly(search, &lefts, search->missing, count, scores));
+        bool is_sure = sizes < LARGEST_ROUGH_SUM / 4;
+        if (is_sure && rough_cutoff(search, (float)(best->gain + search->cost)) > highest)
+            continue;
+        int32_t cutoff = is_sure ? (int32_t)bits_of_float(rough_cutoff(search, highest)) : -1;
+        for (uint32_t b = 0; b < count; b++)
+            if (scores[b] >= cutoff && lefts.h[b] != (b ? lefts.h[b - 1] : before))
+                consider_sides(search, SPLIT_THRESHOLD, first + b, make_sums(lefts.g[b], lefts.h[b]), best);
+    }
 }
 
 static void search_categories(const Grower *grower, uint32_t output, Search search, const Sums *cells,
@@ -57,16 +100,17 @@ static void search_categories(const Grower *grower, uint32_t output, Search sear
         best->order = order;
 }
 
-/* Subtracts the sibling's cells if there are any, and returns the sum of all the cells. */
-GBM_VECTORIZED static Sums complete_cells(Sums *restrict cells, const Sums *restrict sibling, uint32_t bins)
+GBM_VECTORIZED static void subtract_cells(Sums *restrict cells, const Sums *restrict sibling, uint32_t bins)
 {
-    Sums sum = {0, 0};
-    for (uint32_t b = 0; b < bins; b++) {
-        if (sibling)
-            cells[b] = sums_subtract(cells[b], sibling[b]);
-        sum = sums_add(sum, cells[b]);
-    }
-    return sum;
+    for (uint32_t b = 0; b < bins; b++)
+        cells[b] = sums_subtract(cells[b], sibling[b]);
+}
+
+static Sums lacking_sums(const Sums *cells, const Place *place, Sums total)
+{
+    for (uint32_t b = 0; b < place->bins; b++)
+        total = sums_subtract(total, cells[b]);
+    return total;
 }
 
 static void search_range(void *argument, size_t task, int thread)
@@ -92,15 +136,17 @@ static void search_range(void *argument, size_t task, int thread)
             continue;
         const Place *place = &grower->storage.places[f];
         Sums *cells = histogram + place->first_cell;
-        Sums stored = complete_cells(cells, sibling ? sibling + place->first_cell : NULL, place->bins);
-        Sums rest = sums_subtract(grown->total, sums_subtract(stored, cells[place->default_bin]));
+        if (sibling)
+            subtract_cells(cells, sibling + place->first_cell, place->bins);
         if (!node_may_use(grower, output, searching->level.depth, grown, f))
             continue;
-        Search search = begin_search(grower, tree, grown, place->default_bin ? cells[0] : rest, f);
+        Sums lacking = has_own_column(place) ? make_sums(0, 0) : lacking_sums(cells, place, grown->total);
+        Search search =
+            begin_search(grower, tree, grown, place->default_bin ? cells[0] : sums_add(cells[0], lacking), f);
         if (place->is_categorical)
             search_categories(grower, output, search, cells, place->bins, &best);
         else
-            scan_bins(search, cells, place, rest, &best);
+            scan_bins(&search, cells, place, lacking, &best);
     }
     node_candidates(grower, output, batch, node)[range] = best;
 }

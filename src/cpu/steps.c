@@ -29,7 +29,8 @@ void cpu_run_step(Step step, const Work *work, size_t count)
         size_t cost;
     } LOOPS[] = {FOR_EACH_STEP(LIST_LOOP)};
     Stepping stepping = {work, count, TASK_NANOSECONDS / LOOPS[step].cost};
-    parallel_for(current_job()->threads, divide_up(count, stepping.per_task), LOOPS[step].run, &stepping);
+    int threads = step >= FIRST_TOTALLING_STEP ? STEP_COPIES : current_job()->threads;
+    parallel_for(threads, divide_up(count, stepping.per_task), LOOPS[step].run, &stepping);
 }
 
 typedef struct Scoring {

@@ -26,9 +26,9 @@
 #define GBM_UNROLL _Pragma("GCC unroll 32")
 #endif
 
-/* Compiles a hot loop twice; the loader picks the one that the CPU can run. */
+/* Compiles a hot loop for several generations; the loader picks the newest that the CPU can run. */
 #ifdef __x86_64__
-#define GBM_VECTORIZED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#define GBM_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define GBM_VECTORIZED
 #endif

@@ -36,23 +36,26 @@
     X(survey_group, 200) \
     X(sum_lambdas, 500) \
     X(damp_group, 200) \
-    X(measure_group, 200) \
     X(weigh_risks, 10) \
     X(weigh_events, 5) \
     X(cox_derivatives, 10) \
-    X(measure_cox, 20) \
     X(sum_chunk, 50) \
     X(add_earlier_chunks, 1) \
-    X(measure_rows, 40) \
     X(sum_targets, 20) \
     X(store_statistic, 20) \
     X(tabulate_statistic, 20) \
     X(choose_sides, 2) \
-    X(count_sides, 3) \
     X(key_by_margin, 3) \
     X(weigh_classes, 2) \
+    X(count_sides, 3) \
+    X(measure_rows, 40) \
+    X(measure_group, 200) \
+    X(measure_cox, 20) \
     X(measure_curve, 10)
 // clang-format on
 
 #define NAME_STEP(name, cost) STEP_##name,
 typedef enum Step { FOR_EACH_STEP(NAME_STEP) STEP_COUNT } Step;
+
+/* It and those after it call total_add, so on the CPU each thread needs a copy to itself. */
+#define FIRST_TOTALLING_STEP STEP_count_sides

@@ -146,7 +146,12 @@ GBM_INLINE void total_add(Total *total, uint32_t copy, double term)
     if (fabs(term) < 0x1p-500)
         return;
     int bin = (exponent_of(term) + 512) / 8;
-    step_add(&total->bins[copy][bin], (int64_t)(term * power_of_two(512 + 23 - 8 * bin) + (term < 0 ? -0.5 : 0.5)));
+    int64_t whole = (int64_t)(term * power_of_two(512 + 23 - 8 * bin) + (term < 0 ? -0.5 : 0.5));
+#ifdef __CUDA_ARCH__
+    step_add(&total->bins[copy][bin], whole);
+#else
+    total->bins[copy][bin] += whole; /* see FIRST_TOTALLING_STEP */
+#endif
 }
 
 GBM_INLINE double total_value(const Total *total)
