@@ -42,7 +42,7 @@ def fit_xgboost(parameters: dict[str, Any], rounds: int, x: Any, **labels: Any) 
 
 def xgboost_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
     parameters: dict[str, Any] = {"device": device, "eta": 0.1, "max_depth": shape.depth}
-    parameters["colsample_bytree"] = shape.column_share
+    parameters |= {"colsample_bytree": shape.column_share, "max_cat_to_onehot": shape.least_for_sets}
     if shape.classes > 2:
         parameters |= {"objective": "multi:softprob", "num_class": shape.classes}
     elif shape.classes:
@@ -68,6 +68,7 @@ def fit_lightgbm(parameters: dict[str, Any], rounds: int, x: Any, library: str =
 def lightgbm_parameters(shape: Shape, device: str) -> dict[str, Any]:
     parameters: dict[str, Any] = {"device": device, "max_depth": shape.depth or -1}
     parameters |= {"num_leaves": 2**shape.depth if shape.depth else 255, "feature_fraction": shape.column_share}
+    parameters["max_cat_to_onehot"] = shape.least_for_sets
     if shape.classes > 2:
         parameters |= {"objective": "multiclass", "num_class": shape.classes}
     elif shape.classes:

@@ -29,6 +29,7 @@ class Shape(NamedTuple):
     rounds: int
     depth: int  # 0: leaf-wise, with 255 leaves
     column_share: float = 1  # of each tree
+    least_for_sets: int = 4  # with fewer categories, a split takes just one
 
 
 def signal(x: np.ndarray, outputs: int) -> np.ndarray:
@@ -121,6 +122,7 @@ SHAPES = {
     "classes": Shape(dense, 600_000, 54, 7, 100, 8),
     "small": Shape(dense, 100_000, 20, 0, 500, 6),
     "mixed": Shape(flights, 10_000_000, 13, 2, 100, 10),
+    "onehot": Shape(flights, 10_000_000, 13, 2, 100, 10, least_for_sets=1_000_000),
     "sparse": Shape(thin, 1_000_000, 10_000, 2, 100, 8),
     "narrow": Shape(narrow, 5_000_000, 13, 2, 200, 8),
     "skewed": Shape(skewed, 2_000_000, 40, 0, 200, 8),

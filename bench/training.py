@@ -24,7 +24,7 @@ def report(name: str, trainer: str, read: float, boost: float, test_loss: float,
 
 def options_for(shape: Shape, device: str) -> dict[str, Any]:
     options: dict[str, Any] = {"device": device, "n_estimators": shape.rounds, "learning_rate": 0.1}
-    options["colsample_bytree"] = shape.column_share
+    options |= {"colsample_bytree": shape.column_share, "max_cat_to_onehot": shape.least_for_sets}
     options |= {"max_depth": shape.depth} if shape.depth else {"num_leaves": 255}
     return options | ({"objective": "multi:softprob"} if shape.classes > 2 else {})
 

@@ -286,7 +286,7 @@ static __global__ void __launch_bounds__(THREADS) search_categories(Grower growe
             left = sums_add(left, buckets[b]);
             on_left += in_buckets[b];
         }
-        CategoryCounts counts = category_counts(&grower, view.output, in_buckets, present,
+        CategoryCounts counts = category_counts(&grower, view.output, f, in_buckets, present,
                                                 present ? category_bucket(order, highest) : 0);
         consider_buckets(search, &counts, threadIdx.x, left, on_left, &best);
     }

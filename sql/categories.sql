@@ -27,6 +27,12 @@ SELECT gbm_info(m) -> 'features' AS features, gbm_predict(m, '{"a": 0.5}') > 0 A
 FROM gbm_fit('SELECT md5(id::text) AS token, a, y FROM mixed', 'y', exact()) m;
 SELECT fit_error($$SELECT 'n' || i AS name, i % 2 * 3 AS y FROM generate_series(1, 200) i$$, '{"categorical": ["name"]}');
 
+-- A set parts three categories from three. Alone, one of them leaves a mean of 1.2 or 1.8 for the other five.
+SELECT least_for_sets,
+       fit_error($$SELECT 'c' || i % 6 AS c, i % 2 * 3 AS y FROM generate_series(1, 60) i$$,
+                 jsonb_build_object('max_depth', 1, 'max_cat_to_onehot', least_for_sets))
+FROM unnest('{6, 7}'::int[]) least_for_sets;
+
 -- `categorical` gives numbers and dates no order: one split separates odd from even.
 SELECT type, fit_error(format('SELECT %s AS x, i %% 2 * 3 AS y FROM generate_series(1, 10) i', value),
                        '{"categorical": ["x"], "max_depth": 1}')

@@ -60,7 +60,7 @@ typedef struct Grower {
     Loss loss;
     Sampling sampling;
     Penalties penalties;
-    uint32_t outputs, max_nodes, slots, set_words, most_categories;
+    uint32_t outputs, max_nodes, slots, set_words, most_categories, least_for_sets;
     uint32_t least_rows, count_bits; /* to count rows, hessians are shifted left by count_bits */
     uint64_t rows;
     double learning_rate, cat_smooth;

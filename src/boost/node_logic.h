@@ -8,11 +8,16 @@ GBM_INLINE double category_smoothing(const Grower *grower, uint32_t output)
     return grower->cat_smooth * (double)tree_nodes(grower, output)->total.h / (double)grower->rows;
 }
 
-GBM_INLINE CategoryCounts category_counts(const Grower *grower, uint32_t output, const uint32_t *in_buckets,
-                                          uint32_t present, uint32_t last_bucket)
+GBM_INLINE CategoryCounts category_counts(const Grower *grower, uint32_t output, uint32_t feature,
+                                          const uint32_t *in_buckets, uint32_t present, uint32_t last_bucket)
 {
     double variance = (double)grower->trees[output].squares / (double)tree_nodes(grower, output)->total.h;
-    CategoryCounts counts = {present, in_buckets[1], in_buckets[last_bucket], grower->most_categories, variance};
+    CategoryCounts counts = {present,
+                             in_buckets[1],
+                             in_buckets[last_bucket],
+                             grower->most_categories,
+                             variance,
+                             grower->storage.places[feature].bins <= grower->least_for_sets};
     return counts;
 }
 

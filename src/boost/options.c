@@ -100,6 +100,8 @@ const OptionSpec OPTION_SPECS[] = {
      .description = "How many average rows pull each category toward its node's mean when categories are ordered."},
     {INTEGER(max_cat_threshold, "", 64, 1, MAX_LEVELS), .group = "Trees",
      .description = "The most categories on the smaller side of a split, unless their effects are all but equal."},
+    {INTEGER(max_cat_to_onehot, "", 4, 1, UINT32_MAX), .group = "Trees",
+     .description = "A column with fewer categories is only split one category against the rest. XGBoost 3.5 splits all so."},
     {CHOICE(tree_method, "", TREE_METHODS), .is_transient = true, .group = "Trees",
      .description = "There is only one."},
 

@@ -43,7 +43,7 @@ typedef struct Options {
     bool balances_classes;
 
     int64_t n_estimators, max_depth, max_leaves, max_bin, grow_policy, min_child_samples, max_cat_threshold,
-        tree_method;
+        max_cat_to_onehot, tree_method;
     double learning_rate, min_child_weight, reg_lambda, reg_alpha, gamma, max_delta_step, cat_smooth;
     bool limits_interactions;
 

@@ -39,6 +39,7 @@ static Grower make_grower(const Booster *booster, const Storage *storage)
         .loss = make_loss(booster->store, task, model, options),
         .outputs = model->output_count,
         .most_categories = (uint32_t)options->max_cat_threshold,
+        .least_for_sets = (uint32_t)options->max_cat_to_onehot,
         .least_rows = options->min_child_samples > 1 ? (uint32_t)options->min_child_samples : 0,
         .count_bits = options->min_child_samples > 1 ? 64 - (uint32_t)__builtin_clzll(model->rows) : 0,
         .rows = model->rows,

@@ -217,6 +217,7 @@ typedef struct CategoryCounts {
     uint32_t present, in_first, in_last; /* categories */
     uint32_t most_on_a_side;
     double variance; /* of a gradient */
+    bool goes_singly;
 } CategoryCounts;
 
 /*
@@ -228,6 +229,8 @@ typedef struct CategoryCounts {
 GBM_INLINE double category_charge(const CategoryCounts *counts, uint32_t on_left)
 {
     uint32_t on_right = counts->present - on_left;
+    if (counts->goes_singly)
+        return GBM_MIN(on_left, on_right) > 1 ? INFINITY : 0;
     if (on_left > GBM_MAX(counts->most_on_a_side, counts->in_first) &&
         on_right > GBM_MAX(counts->most_on_a_side, counts->in_last))
         return INFINITY;

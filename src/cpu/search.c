@@ -91,8 +91,8 @@ static void search_categories(const Grower *grower, uint32_t output, Search sear
             buckets[b] = sums_add(buckets[b], cells[code]);
             in_buckets[b]++;
         }
-    CategoryCounts counts =
-        category_counts(grower, output, in_buckets, present, present ? category_bucket(order, highest) : 0);
+    CategoryCounts counts = category_counts(grower, output, search.feature, in_buckets, present,
+                                            present ? category_bucket(order, highest) : 0);
     for (uint32_t b = 0, on_left = 0; b < CATEGORY_BUCKETS; b++)
         if (b == 0 || in_buckets[b])
             consider_buckets(search, &counts, b, left = sums_add(left, buckets[b]), on_left += in_buckets[b], best);

@@ -38,8 +38,8 @@ GBM_INLINE void order_categories(const Work *w, uint32_t output, uint32_t featur
         in_buckets[buckets[code]]++;
         present += buckets[code] > 0;
     }
-    CategoryCounts counts =
-        category_counts(&w->grower, output, in_buckets, present, present ? category_bucket(order, highest) : 0);
+    CategoryCounts counts = category_counts(&w->grower, output, feature, in_buckets, present,
+                                            present ? category_bucket(order, highest) : 0);
     double *charges = w->symmetry.charges + (size_t)output * w->symmetry.candidates +
                       feature_candidates(&w->grower.storage, feature).begin;
     for (uint32_t b = 0, on_left = 0; b < CATEGORY_BUCKETS; b++)
