@@ -33,7 +33,8 @@ COMMON_FLAGS = -Isrc -I$(BUILD) -O3 -g -ffp-contract=off -fno-math-errno -fno-tr
 ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread -fopenmp-simd -fno-strict-aliasing -fwrapv -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
 LIBRARY_FLAGS = -std=gnu11 $(COMMON_FLAGS) -Wmissing-prototypes -Wno-sign-compare -Wno-clobbered \
 	-fno-semantic-interposition
-SHLIB_LINK = -Wl,-Bsymbolic -lm
+PG_CPPFLAGS = -I$(libpq_srcdir)
+SHLIB_LINK = -Wl,-Bsymbolic -lm $(libpq)
 
 ifeq ($(NVCC),)
 ENGINE_OBJECTS = $(ENGINE_SOURCES:%.c=$(BUILD)/engine/%.o) $(BUILD)/engine/cuda/absent.o
@@ -59,10 +60,11 @@ all: $(BUILD)/pg_gbm_engine
 # Writes a file only if its text changes, so that what depends on it is rebuilt only then.
 update = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
 
-# Names the engine's socket, so that a library only ever talks to an engine of its own build.
+# Names the engine's socket, so that a library only ever talks to an engine of its own build. Past the first
+# letter, it is the same for the same sources, as shards must have.
 HASH := \#
 $(BUILD)/build_id.h: FORCE
-	$(call update,$(HASH)define BUILD_ID "$(firstword $(shell (echo $(NVCC); find src cuda -type f | LC_ALL=C sort | xargs cat) | cksum))")
+	$(call update,$(HASH)define BUILD_ID "$(if $(NVCC),g,c)$(firstword $(shell find src cuda -type f | LC_ALL=C sort | xargs cat | cksum))")
 $(BUILD)/library.flags: FORCE
 	$(call update,$(VERSION) $(LIBRARY_FLAGS))
 $(BUILD)/cuda.flags: FORCE
@@ -86,7 +88,7 @@ ifeq ($(NVCC),)
 	@echo 'nvcc was not found: building pg_gbm for the CPU only'
 	$(CC) -pthread -o $@ $(ENGINE_OBJECTS) -lm
 else
-	$(NVCC) -Wno-deprecated-gpu-targets -Xcompiler -pthread -o $@ $(ENGINE_OBJECTS) -lm
+	$(NVCC) -Wno-deprecated-gpu-targets -Xcompiler -pthread -o $@ $(ENGINE_OBJECTS) -lm -ldl
 endif
 
 $(BUILD)/derivatives: t/derivatives.c src/boost/objectives.c $(wildcard src/*/*.h src/*/*/*.h)

@@ -119,6 +119,8 @@ __device__ inline Sums warp_sum(Sums sums)
     return make_sums(warp_sum(sums.g), warp_sum(sums.h));
 }
 
+extern const Network NCCL_NETWORK;
+
 void cuda_prepare_kernels();
 
 void cuda_score(const Scorer *scorer, const BlockHeader *block, Span rows, uint32_t *codes, uint32_t code_rows,

@@ -48,15 +48,20 @@ static size_t free_memory()
     return free;
 }
 
+static bool is_started()
+{
+    pthread_mutex_lock(&lock);
+    bool answer = has_context;
+    pthread_mutex_unlock(&lock);
+    return answer;
+}
+
 static void describe(DeviceStatus *status)
 {
     snprintf(status->name, sizeof status->name, "%.127s", properties.name);
     status->memory = (int64_t)properties.totalGlobalMem;
     status->memory_used = -1;
-    pthread_mutex_lock(&lock);
-    bool is_started = has_context;
-    pthread_mutex_unlock(&lock);
-    if (is_started) {
+    if (is_started()) {
         enter();
         status->memory_used = status->memory - (int64_t)free_memory();
     }
@@ -152,6 +157,7 @@ static void download(void *host, const void *memory, size_t size)
 
 static const Device CUDA_DEVICE = {
     .is_host = false,
+    .network = &NCCL_NETWORK,
     .describe = describe,
     .copy = copy,
     .clear = clear,
@@ -159,6 +165,7 @@ static const Device CUDA_DEVICE = {
     .post = post,
     .download = download,
     .enter = enter,
+    .is_started = is_started,
     .is_broken = is_broken,
     .free_memory = free_memory,
     .allocate = allocate,

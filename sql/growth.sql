@@ -77,12 +77,12 @@ SELECT near(gbm_predict(gbm_fit('lattice', 'y', exact('{"num_parallel_tree": 4, 
                    'SELECT z, z AS y FROM lattice') AS dart;
 
 -- A tree that samples few columns is the one that grows from just the columns it used. The gradients are whole numbers.
-CREATE TABLE broad AS
+CREATE TABLE sampled AS
 SELECT i, (SELECT array_agg((noise(i, f) * 9)::int ORDER BY f) FROM generate_series(1, 200) f) AS x, (i % 2 * 2 - 1) * (1 + (i - 1) / 2 % 64) AS y
 FROM generate_series(1, 4096) i;
-SELECT gbm_fit('SELECT x, y FROM broad', 'y', exact('{"colsample_bytree": 0.2, "max_depth": 3}')) AS m \gset
-SELECT 'SELECT i, y, ' || string_agg(format('%s AS %I', feature, feature), ', ') || ' FROM broad' AS used
+SELECT gbm_fit('SELECT x, y FROM sampled', 'y', exact('{"colsample_bytree": 0.2, "max_depth": 3}')) AS m \gset
+SELECT 'SELECT i, y, ' || string_agg(format('%s AS %I', feature, feature), ', ') || ' FROM sampled' AS used
 FROM gbm_importance(:'m'::bytea) WHERE splits > 0 \gset
 SELECT count(*), count(DISTINCT few.prediction) AS leaves, bool_and(near(few.prediction, gbm_predict(:'m'::bytea, b.*))) AS same
-FROM broad b JOIN gbm_predict_batch(gbm_fit(:'used', 'y', exact('{"exclude": "i", "max_depth": 3}')), :'used', 'i') few ON few.key = b.i;
-DROP TABLE broad;
+FROM sampled b JOIN gbm_predict_batch(gbm_fit(:'used', 'y', exact('{"exclude": "i", "max_depth": 3}')), :'used', 'i') few ON few.key = b.i;
+DROP TABLE sampled;

@@ -191,6 +191,28 @@ CREATE FUNCTION gbm_running_jobs()
 CREATE VIEW gbm_progress AS SELECT * FROM @extschema@.gbm_running_jobs();
 GRANT SELECT ON @extschema@.gbm_progress TO PUBLIC;
 
+-- Shards
+
+-- A coordinator calls this. Its caller can steer the engine, so only an administrator's own GRANT may open it.
+CREATE FUNCTION gbm_shard(bytea) RETURNS bytea AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
+REVOKE ALL ON FUNCTION @extschema@.gbm_shard FROM PUBLIC;
+DO $$
+DECLARE
+    grantee text;
+BEGIN
+    FOR grantee IN
+        SELECT a.grantee::pg_catalog.regrole FROM pg_catalog.pg_proc p, pg_catalog.aclexplode(p.proacl) a
+        WHERE p.oid OPERATOR(pg_catalog.=) '@extschema@.gbm_shard'::pg_catalog.regproc::pg_catalog.oid
+          AND a.grantee OPERATOR(pg_catalog.<>) p.proowner
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE ALL ON FUNCTION @extschema@.gbm_shard FROM %s', grantee);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION gbm_row(names text[], VARIADIC "any") RETURNS record
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+
 -- Gives a call a cost by its model's size. Being called also loads the library before the first query runs.
 CREATE FUNCTION gbm_support(internal) RETURNS internal AS 'MODULE_PATHNAME' LANGUAGE c STRICT;
 

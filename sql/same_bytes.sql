@@ -16,6 +16,9 @@ BEGIN
     IF gbm_fit(source, target, options) <> reference THEN
         found := found || '{workers}';
     END IF;
+    IF gbm_fit(source, target, options || '{"device": "cpu:0,0,0"}') <> reference THEN
+        found := found || '{ranks}';
+    END IF;
     SET LOCAL gbm.memory_limit = '32MB';
     SET LOCAL gbm.gpu_memory_limit = '8MB';
     IF gbm_fit(source, target, options) <> reference THEN

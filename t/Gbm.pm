@@ -8,7 +8,7 @@ use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use Time::HiRes qw(time usleep);
 
-our @EXPORT = qw(start_node devices query engine_processes wait_until start_psql fill_table);
+our @EXPORT = qw(start_node devices query engine_processes wait_until start_psql fill_table attempt);
 
 sub start_node
 {
@@ -32,6 +32,13 @@ sub query
 	return $node->safe_psql('postgres', $sql);
 }
 
+# All that the statements print, errors and notices included.
+sub attempt
+{
+	my ($node, @statements) = @_;
+	return start_psql($node, 'SET client_min_messages = notice', @statements)->();
+}
+
 sub devices
 {
 	return split /\n/, query($_[0], "SELECT DISTINCT split_part(device, ':', 1) FROM gbm_devices() ORDER BY 1");
@@ -49,7 +56,7 @@ sub fill_table
 		ANALYZE $name");
 }
 
-# The ids of this node's living processes with a name that matches: pg_gbm_engine, pg_gbm_cpu or pg_gbm_gpu.
+# The ids of this node's living processes with a name that matches: pg_gbm_engine, pg_gbm_cpu, pg_gbm_gpu or pg_gbm_rank.
 sub engine_processes
 {
 	my ($node, $pattern) = @_;

@@ -29,6 +29,12 @@ void take_gradients(Booster *booster)
         booster->device->take_gradients(&work->grower, &work->page);
         dataset_close(booster->dataset, p, PAGE_BOOSTED);
     }
+    ranks_sum(work->grower.magnitudes, work->grower.outputs * sizeof(Magnitudes));
+}
+
+bool is_past(const Options *options, double end)
+{
+    return options->time_limit > 0 && !ranks_least(monotonic_seconds() <= end);
 }
 
 static uint32_t salt_of(const Options *options, uint64_t number, uint64_t purpose)
@@ -117,7 +123,7 @@ static bool is_out_of_time(const Booster *booster, const Pass *pass)
     const Options *options = booster->options;
     bool refits = options->refit && booster->history.side_rows[SIDE_HELD_OUT] > 0 && pass->phase == PHASE_BOOSTING;
     double end = current_job()->started + options->time_limit;
-    return options->time_limit > 0 && monotonic_seconds() > (refits ? (pass->started + end) / 2 : end);
+    return is_past(options, refits ? (pass->started + end) / 2 : end);
 }
 
 static void discard_trees(ByteBuffer *trees)

@@ -4,6 +4,7 @@
 #include "boost/archive.h"
 #include "boost/dataset.h"
 #include "boost/features.h"
+#include "boost/ranks.h"
 #include "boost/task.h"
 
 /* What the host knows of one tree's nodes while it chooses the splits. */
@@ -46,6 +47,7 @@ typedef struct Booster {
     uint32_t deepest, rounds_run;
     uint8_t *is_barred; /* per feature */
     Holdout holdout;
+    uint32_t side_starts[SIDE_COUNT]; /* how many rows of each side the lower ranks have */
     const Task *task;
     Model *model;
     Model *initial;
@@ -88,6 +90,7 @@ uint32_t run_pass(Booster *booster, Pass *pass);
 bool is_no_better(const Booster *booster, uint32_t round, uint32_t best);
 void reset_margins(Booster *booster, const double *base);
 void take_gradients(Booster *booster);
+bool is_past(const Options *options, double end); /* for any rank, if there is a time limit */
 
 typedef struct Validation {
     uint32_t rounds; /* the best number */
@@ -121,6 +124,11 @@ void renew_leaves(Booster *booster);
 void choose_roots(Booster *booster);
 uint32_t choose_level(Booster *booster, Level level);
 void prune_trees(Booster *booster, uint32_t node_bound);
+
+/* combine.c: adds what the other ranks have summed. */
+void combine_roots(Booster *booster);
+void combine_histograms(Booster *booster, Level batch);
+void combine_leaves(Booster *booster);
 
 /* lanes.c */
 void lanes_reserve(Booster *booster, const Storage *storage);

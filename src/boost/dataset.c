@@ -205,7 +205,11 @@ Dataset *dataset_build(Intake *intake, const Binner *binner, const Grower *growe
             assign_block(&builder, r, BUFFER_ITEMS(&run->blocks, RunBlock) + b);
     }
     dataset->pages = BUFFER_ITEMS(&builder.pages, StoredPage);
+    if (!builder.pieces.size) /* a rank may have no rows */
+        return dataset;
     dataset->page_count = (uint32_t)BUFFER_COUNT(&builder.pages, StoredPage);
+    for (uint32_t p = 0; p < dataset->page_count; p++)
+        dataset->rows += dataset->pages[p].shape.rows;
     bin_pieces(&builder);
     if (builder.run_window)
         store_drop(intake->store, builder.run_window);

@@ -26,7 +26,7 @@ typedef struct Dataset {
     const Grower *grower;
     uint32_t max_nodes; /* of the largest tree that it may grow */
     PageNeeds needs;
-    uint32_t page_count;
+    uint32_t rows, page_count; /* of this rank */
     StoredPage *pages;
     char *window;
 } Dataset;

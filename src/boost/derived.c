@@ -165,6 +165,7 @@ static void take_statistic(Booster *booster, uint32_t f)
                              .table = (uint8_t *)(sums + sum_count)};
     device->clear(sums, sum_count * sizeof *sums);
     dataset_run_step(booster->dataset, STEP_sum_targets, &booster->work, PAGE_UNCHANGED);
+    ranks_sum(sums, sum_count * sizeof *sums);
     device->download(totals, sums, sizeof totals);
     for (int copy = 0; copy < STEP_COPIES; copy++)
         total = sums_add(total, totals[copy]);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "boost/binner.h"
+#include "boost/network.h"
 #include "boost/report.h"
 #include "boost/steps/steps.h"
 #include "model/shap.h"
@@ -13,6 +14,7 @@
 typedef struct Device {
     bool is_host; /* then its memory is the job's, and it lacks the second group */
 
+    const Network *network;
     void (*describe)(DeviceStatus *status);
     void (*copy)(void *memory, const void *from, size_t size);
     void (*clear)(void *memory, size_t size);
@@ -22,6 +24,7 @@ typedef struct Device {
     void (*download)(void *host, const void *memory, size_t size);
 
     void (*enter)(void); /* each thread calls this first */
+    bool (*is_started)(void);
     bool (*is_broken)(void);
     size_t (*free_memory)(void);
     void *(*allocate)(size_t size); /* NULL when full; this and the next two never fail */

@@ -13,6 +13,7 @@ void sum_leaves(Booster *booster, uint32_t depth, uint32_t node_bound)
         booster->device->sum_leaves(&booster->work.grower, &page, depth, node_bound);
         dataset_close(booster->dataset, p, PAGE_BOOSTED);
     }
+    combine_leaves(booster);
 }
 
 void renew_leaves(Booster *booster)
@@ -24,6 +25,7 @@ void renew_leaves(Booster *booster)
         booster->device->clear(renewal->weights, renewal->copies * digits * sizeof(int64_t));
         dataset_run_step(booster->dataset, STEP_count_residuals, &booster->work, PAGE_UNCHANGED);
         run_step(booster, STEP_merge_digits, digits);
+        ranks_sum(renewal->weights, digits * sizeof(int64_t));
         run_step(booster, STEP_select_digit, leaves);
     }
 }
@@ -59,6 +61,9 @@ static void grow_batch(Booster *booster, Level level, Level batch)
             device->add_histograms(grower, &page, counting);
         dataset_close(booster->dataset, p, batch.first_pair == 0 ? PAGE_BOOSTED : PAGE_UNCHANGED);
     }
+    if (level.depth == 0)
+        combine_roots(booster);
+    combine_histograms(booster, batch);
     if (booster->options->grow_policy == GROW_SYMMETRIC)
         split_symmetrically(booster, batch);
     else

@@ -41,6 +41,10 @@ void count_sides(Booster *booster)
     booster->work.totals = (Total *)totals->memory;
     dataset_run_step(booster->dataset, STEP_count_sides, &booster->work, PAGE_UNCHANGED);
     booster->device->download(copy, totals->memory, size);
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        booster->side_starts[side] = (uint32_t)ranks_before((uint64_t)total_value(&copy[2 * side]));
+    ranks_sum(totals->memory, size);
+    booster->device->download(copy, totals->memory, size);
     for (size_t side = 0; side < SIDE_COUNT; side++) {
         history->side_rows[side] = total_value(&copy[2 * side]);
         history->side_weights[side] = total_value(&copy[2 * side + 1]);
@@ -101,7 +105,7 @@ History history_create(Booster *booster, const Metric *metrics, uint32_t count, 
          series++)
         if (series->metric.kind == METRIC_AUC || series->metric.kind == METRIC_PR_AUC) {
             work->cursor = store_zeros(store, sizeof(uint32_t));
-            work->sorting = store_sorting(store, rows);
+            work->sorting = store_sorting(store, round_up(rows, 2));
             work->pairs = store_zeros(store, rows * sizeof(Pair));
             work->partial_sums = store_zeros(store, partial_sum_count(rows) * sizeof(Pair));
         }
@@ -135,12 +139,21 @@ void history_open(Booster *booster)
     booster->work.centre = booster->initial ? booster->initial->base[0] : 0;
 }
 
+/* A curve needs all its rows in order, so the first rank measures it alone. */
 static void measure_curve(Booster *booster)
 {
     Work *work = &booster->work;
     size_t rows = (size_t)booster->history.side_rows[work->one_series.side];
-    booster->device->clear(work->cursor, sizeof *work->cursor);
+    if (rank_count() > 1) {
+        booster->device->clear(work->sorting.keys, rows * sizeof(Key));
+        booster->device->clear(work->sorting.values, round_up(rows, 2) * sizeof(uint32_t));
+    }
+    booster->device->post(work->cursor, &booster->side_starts[work->one_series.side], sizeof *work->cursor);
     dataset_run_step(booster->dataset, STEP_key_by_margin, work, PAGE_UNCHANGED);
+    ranks_sum(work->sorting.keys, rows * sizeof(Key));
+    ranks_sum(work->sorting.values, rows * sizeof(uint32_t));
+    if (own_rank() > 0)
+        return;
     booster->device->sort(&work->sorting, rows);
     run_step(booster, STEP_weigh_classes, rows);
     running_sums(booster, work->pairs, rows);
@@ -182,6 +195,7 @@ void history_collect(Booster *booster)
 {
     History *history = &booster->history;
     size_t count = (size_t)history->series_count * history->waiting;
+    ranks_sum(history->totals, 2 * count * sizeof(Total));
     booster->device->download(history->host_totals, history->totals, 2 * count * sizeof(Total));
     booster->device->clear(history->totals, 2 * count * sizeof(Total));
     history->waiting = 0;

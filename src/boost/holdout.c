@@ -1,5 +1,6 @@
 #include "boost/holdout.h"
 
+#include "boost/ranks.h"
 #include "boost/sort.h"
 
 /* The training metrics are measured on about so many rows. */
@@ -179,16 +180,38 @@ static void number_rows(CopyCounter *counter, const Key *full_hashes, uint32_t *
     }
 }
 
-/* The hashes are divided into partitions, as many as it takes for one's table to fit in memory. */
-void number_copies(Dataset *dataset, const Intake *intake, Holdout holdout, const Options *options)
+static void number_pages(Dataset *dataset, CopyCounter *counter)
 {
     enum { CHUNK = 65536 };
     const Device *device = dataset->store->device;
     Key *full_hashes = GBM_NEW(Key, CHUNK);
     uint32_t *hashes = GBM_NEW(uint32_t, CHUNK);
     uint8_t *parts = GBM_NEW(uint8_t, CHUNK);
+    for (uint32_t p = 0; p < dataset->page_count; p++) {
+        Page page = dataset_open(dataset, p);
+        for (size_t at = 0; at < page.rows; at += CHUNK) {
+            size_t count = GBM_MIN(CHUNK, page.rows - at);
+            job_check();
+            device->download(full_hashes, page.full_hashes + at, count * sizeof *full_hashes);
+            device->download(hashes, page.hashes + at, count * sizeof *hashes);
+            device->download(parts, page.parts + at, count);
+            number_rows(counter, full_hashes, hashes, parts, count);
+            device->upload(page.hashes + at, hashes, count * sizeof *hashes);
+            device->upload(page.parts + at, parts, count);
+        }
+        dataset_close(dataset, p, PAGE_REWRITTEN);
+    }
+    gbm_free(full_hashes);
+    gbm_free(hashes);
+    gbm_free(parts);
+}
+
+/* The hashes are divided into partitions, as many as it takes for one's table to fit in memory. Each rank counts on
+ * from the table of the one before. */
+void number_copies(Dataset *dataset, const Intake *intake, Holdout holdout, const Options *options)
+{
     size_t slots = (size_t)(intake->sample_size.all_distinct * 2) + 1024;
-    CopyCounter counter = {.capacity = GBM_CLAMP(job_memory_left() / 24, 1024, slots),
+    CopyCounter counter = {.capacity = ranks_least(GBM_CLAMP(job_memory_left() / 24, 1024, slots)),
                            .holdout = holds_out_copies(intake, &holdout, options) ? &holdout : NULL};
     counter.partitions = divide_up(slots, counter.capacity);
     Key boundaries[MAX_FOLDS];
@@ -198,24 +221,15 @@ void number_copies(Dataset *dataset, const Intake *intake, Holdout holdout, cons
     for (; counter.partition < counter.partitions; counter.partition++) {
         counter.hashes = GBM_NEW(Key, counter.capacity);
         counter.counts = GBM_NEW(uint32_t, counter.capacity);
-        for (uint32_t p = 0; p < dataset->page_count; p++) {
-            Page page = dataset_open(dataset, p);
-            for (size_t at = 0; at < page.rows; at += CHUNK) {
-                size_t count = GBM_MIN(CHUNK, page.rows - at);
-                job_check();
-                device->download(full_hashes, page.full_hashes + at, count * sizeof *full_hashes);
-                device->download(hashes, page.hashes + at, count * sizeof *hashes);
-                device->download(parts, page.parts + at, count);
-                number_rows(&counter, full_hashes, hashes, parts, count);
-                device->upload(page.hashes + at, hashes, count * sizeof *hashes);
-                device->upload(page.parts + at, parts, count);
+        for (uint32_t rank = 0; rank < rank_count(); rank++) {
+            if (rank > 0) {
+                ranks_broadcast(rank - 1, counter.hashes, counter.capacity * sizeof(Key));
+                ranks_broadcast(rank - 1, counter.counts, counter.capacity * sizeof(uint32_t));
             }
-            dataset_close(dataset, p, PAGE_REWRITTEN);
+            if (rank == own_rank())
+                number_pages(dataset, &counter);
         }
         gbm_free(counter.hashes);
         gbm_free(counter.counts);
     }
-    gbm_free(full_hashes);
-    gbm_free(hashes);
-    gbm_free(parts);
 }

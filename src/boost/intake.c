@@ -1,5 +1,7 @@
 #include "boost/intake.h"
 
+#include "boost/ranks.h"
+
 #define LARGEST_RUN (32 * MIB)
 
 Intake *intake_create(Store *store, Model *model)
@@ -50,25 +52,32 @@ typedef struct Arrival {
     KeyRange range;
 } Arrival;
 
-static void note_layout(void *argument)
+static void add_rows(Intake *intake, uint64_t rows)
 {
-    const Arrival *arrival = argument;
-    Intake *intake = arrival->intake;
-    intake->rows += arrival->block->rows;
+    intake->rows += rows;
     if (intake->rows > MAX_ROWS)
         gbm_fail(SQLSTATE_PROGRAM_LIMIT, "Train on a sample of the source.", "the source has more than %llu rows",
                  MAX_ROWS);
-    for (uint32_t c = 0; c < intake->model->column_count; c++) {
-        Column *column = &intake->model->columns[c];
-        Slot slot = block_slots(arrival->block)[c];
-        if (!slot.word)
-            continue;
-        if (intake->has_length[c] && slot.length != column->length)
-            gbm_fail(SQLSTATE_ARRAY_LENGTH, UNEQUAL_LENGTHS_HINT, UNEQUAL_LENGTHS_MESSAGE, column->name,
-                     GBM_MIN(column->length, slot.length), GBM_MAX(column->length, slot.length));
-        intake->has_length[c] = true;
-        column->length = slot.length;
-    }
+}
+
+static void note_length(Intake *intake, uint32_t c, uint32_t length)
+{
+    Column *column = &intake->model->columns[c];
+    if (intake->has_length[c] && length != column->length)
+        gbm_fail(SQLSTATE_ARRAY_LENGTH, UNEQUAL_LENGTHS_HINT, UNEQUAL_LENGTHS_MESSAGE, column->name,
+                 GBM_MIN(column->length, length), GBM_MAX(column->length, length));
+    intake->has_length[c] = true;
+    column->length = length;
+}
+
+static void note_layout(void *argument)
+{
+    const Arrival *arrival = argument;
+    const Slot *slots = block_slots(arrival->block);
+    add_rows(arrival->intake, arrival->block->rows);
+    for (uint32_t c = 0; c < arrival->block->columns; c++)
+        if (slots[c].word)
+            note_length(arrival->intake, c, slots[c].length);
 }
 
 static void widen_range(void *argument)
@@ -136,4 +145,43 @@ void inlet_close(Inlet *inlet)
 {
     job_locked(&inlet->intake->lock, file_run, inlet);
     sample_feed_release(&inlet->feed);
+}
+
+static void share_columns(Intake *intake)
+{
+    struct {
+        KeyRange range;
+        uint32_t length, has_length;
+    } *facts = gbm_alloc(intake->model->column_count * sizeof *facts);
+    for (uint64_t sender = 0, own_rows = intake->rows; sender < rank_count(); sender++) {
+        uint64_t rows = own_rows;
+        for (uint32_t c = 0; c < intake->model->column_count; c++)
+            facts[c] =
+                (__typeof__(*facts)){intake->ranges[c], intake->model->columns[c].length, intake->has_length[c]};
+        ranks_broadcast((uint32_t)sender, &rows, sizeof rows);
+        ranks_broadcast((uint32_t)sender, facts, intake->model->column_count * sizeof *facts);
+        add_rows(intake, sender == own_rank() ? 0 : rows);
+        for (uint32_t c = 0; c < intake->model->column_count; c++) {
+            widen_range(&(Arrival){intake, NULL, c, facts[c].range});
+            if (facts[c].has_length)
+                note_length(intake, c, facts[c].length);
+        }
+    }
+    gbm_free(facts);
+}
+
+static void take_shared_levels(void *argument, ByteBuffer *chunk)
+{
+    Intake *intake = argument;
+    log_append(intake->store, &intake->levels, chunk->data, chunk->size);
+}
+
+void intake_share(Intake *intake)
+{
+    share_columns(intake);
+    intake->sample = sample_share(intake->sample);
+    Log own = intake->levels;
+    intake->levels = (Log){0};
+    ranks_share_log(intake->store, &own, take_shared_levels, intake);
+    log_release(intake->store, &own);
 }

@@ -45,5 +45,8 @@ Intake *intake_create(Store *store, Model *model);
 void inlet_add_block(Inlet *inlet, const BlockHeader *block);
 void inlet_close(Inlet *inlet);
 
+/* After this, all but the runs describe the rows of all the ranks. */
+void intake_share(Intake *intake);
+
 /* Fails unless every read that the block's header implies stays inside `size` bytes. */
 void check_block(const Model *model, const BlockHeader *block, size_t size);

@@ -17,6 +17,7 @@ typedef struct Job {
     void (*report)(struct Job *job, const Report *report);
 
     struct Crew *crew;
+    struct Ranks *_Atomic ranks; /* NULL unless there are several */
     double started;
     int progress_file;
     _Atomic double last_notice;

@@ -106,7 +106,7 @@ void lineup_build(Booster *booster)
     Store *store = booster->store;
     Dataset *dataset = booster->dataset;
     Work *work = &booster->work;
-    size_t count = booster->model->rows, first = 0;
+    size_t count = dataset->rows, first = 0;
     Rows rows = {GBM_NEW(Member, count), GBM_NEW(Key, count), GBM_NEW(Key, count)};
     for (uint32_t p = 0; p < dataset->page_count; first += dataset->pages[p++].shape.rows) {
         Page page = dataset_open(dataset, p);

@@ -139,7 +139,7 @@ const OptionSpec OPTION_SPECS[] = {
 
     {INTEGER(random_state, " seed random_seed", 0, 0, 4294967295.0), .group = "Running",
      .description = "The seed of every random choice."},
-    {OTHER("device device_type", "\"auto\", \"cpu\", \"cuda\", or \"cuda:N\" for the GPU numbered N"), .is_transient = true,
+    {OTHER("device device_type", "\"auto\", \"cpu\", \"cuda\", \"cuda:all\", or a list such as \"cuda:0,1\""), .is_transient = true,
      .group = "Running", .description = "By default the setting `gbm.device`."},
     {INTEGER(n_jobs, " nthread num_threads", 0, -1, 65536), .is_transient = true, .group = "Running",
      .description = "The most threads, and processes that scan. 0 and -1 mean all that `gbm.max_threads` allows."},

@@ -24,7 +24,7 @@ make_report(Severity severity, const char *sqlstate, const char *hint, const cha
     return report;
 }
 
-typedef enum Phase { PHASE_READING, PHASE_BINNING, PHASE_BOOSTING, PHASE_REFITTING } Phase;
+typedef enum Phase { PHASE_QUEUED, PHASE_READING, PHASE_BINNING, PHASE_BOOSTING, PHASE_REFITTING } Phase;
 
 /* The engine keeps this up to date in a file, where any session can read it. NaN is unknown. */
 typedef struct Progress {

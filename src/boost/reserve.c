@@ -143,7 +143,7 @@ static void reserve_histograms(Booster *booster, const Storage *storage, uint64_
         wanted = GBM_MIN(wanted, 8 * (size_t)options->max_leaves);
     if (!is_symmetric)
         wanted = GBM_MIN(wanted, budget / (histogram_bytes + candidate_bytes + 1));
-    grower->slots = (uint32_t)GBM_MAX(wanted, 2);
+    grower->slots = (uint32_t)GBM_MAX(ranks_least(wanted), 2);
     grower->histograms = (Sums *)store_require(store, grower->slots * histogram_bytes)->memory;
     grower->candidates = (Split *)store_require(store, grower->slots * candidate_bytes)->memory;
     if (is_symmetric)
@@ -177,11 +177,13 @@ void booster_reserve(Booster *booster, const Storage *storage, const Storage *sh
     grower->routes = store_zeros(store, nodes * sizeof(Route));
     grower->leaf_values = store_zeros(store, nodes * sizeof(double));
     grower->magnitudes = store_zeros(store, outputs * sizeof(Magnitudes));
-    if (options->max_leaves || options->grow_policy == GROW_SYMMETRIC) {
+    if (options->max_leaves || options->grow_policy == GROW_SYMMETRIC || rank_count() > 1) {
         booster->chosen = GBM_NEW(ChosenTree, outputs);
         booster->numbers = store_zeros(store, nodes * sizeof(uint32_t));
         grower->choices = store_zeros(store, nodes * sizeof(Split));
     }
+    if (rank_count() > 1)
+        booster->work.node_sums = store_zeros(store, nodes * sizeof(Sums));
     if (options->max_leaves)
         grower->owners = store_zeros(store, nodes * sizeof(uint32_t));
     if (base_is_quantile(grower->loss.objective))

@@ -4,6 +4,8 @@
  */
 #include "boost/sample.h"
 
+#include "boost/ranks.h"
+
 #define SHARDS 16
 
 /* A row costs more the wider it is, so the sample holds 65,536 to 131,072 narrow rows, or an eighth of that. */
@@ -74,6 +76,28 @@ static uint32_t row_cost(const RawRow *row, uint32_t stride, bool has_span)
     return GBM_CLAMP(words / 4, NARROW_ROW_COST, WIDE_ROW_COST);
 }
 
+/* Returns the member if it is new, for the caller to charge. */
+static Sampled *add_copies(Shard *shard, uint64_t hash, uint32_t copies)
+{
+    if (shard->count * 4 >= shard->capacity * 3)
+        rebuild_shard(shard, GBM_MAX(shard->capacity * 4, 128));
+    Sampled *member = hash <= shard->bound ? find_member(shard, hash) : NULL;
+    if (!member || (member->copies += copies) > copies)
+        return NULL;
+    member->hash = hash;
+    return member;
+}
+
+static void charge(Shard *shard, Sampled *member, uint32_t cost)
+{
+    shard->count++;
+    shard->cost += member->cost = cost;
+    while (shard->cost > SHARD_BUDGET) {
+        shard->bound = shard->bound / 2;
+        rebuild_shard(shard, shard->capacity);
+    }
+}
+
 typedef struct Offer {
     Shard *shard;
     const BlockHeader *block;
@@ -87,22 +111,11 @@ static void take_offer(void *argument)
     Shard *shard = offer->shard;
     for (uint32_t i = 0; i < offer->count; i++) {
         RawRow row = block_row(offer->block, offer->rows[i]);
-        uint64_t hash = row_hash(&row);
-        if (shard->count * 4 >= shard->capacity * 3)
-            rebuild_shard(shard, GBM_MAX(shard->capacity * 4, 128));
-        Sampled *member = hash <= shard->bound ? find_member(shard, hash) : NULL;
-        if (!member || member->copies++) {
+        Sampled *member = add_copies(shard, row_hash(&row), 1);
+        if (member)
+            charge(shard, member, row_cost(&row, offer->block->stride, row.entry_count > 0));
+        else
             offer->rows[i] = UINT32_MAX;
-            continue;
-        }
-        member->hash = hash;
-        member->cost = row_cost(&row, offer->block->stride, row.entry_count > 0);
-        shard->count++;
-        shard->cost += member->cost;
-        while (shard->cost > SHARD_BUDGET) {
-            shard->bound = shard->bound / 2;
-            rebuild_shard(shard, shard->capacity);
-        }
     }
 }
 
@@ -182,11 +195,94 @@ static void look_up_copies(void *argument, size_t chunk, int thread)
     buffer_release(&scratch);
 }
 
+static uint64_t lowest_bound(const Sample *sample)
+{
+    uint64_t bound = UINT64_MAX;
+    for (int s = 0; s < SHARDS; s++)
+        bound = GBM_MIN(bound, sample->shards[s].bound);
+    return bound;
+}
+
+/* Each sender passes over what lies above the bound that the earlier ones have come to. */
+static void share_hashes(const Sample *own, Sample *all)
+{
+    uint64_t bound = ranks_least(lowest_bound(own));
+    for (int s = 0; s < SHARDS; s++)
+        all->shards[s].bound = bound;
+    ByteBuffer sent = {0};
+    for (uint32_t sender = 0; sender < rank_count(); sender++, bound = lowest_bound(all), sent.size = 0) {
+        for (const Shard *shard = own->shards; sender == own_rank() && shard < own->shards + SHARDS; shard++)
+            for (size_t slot = 0; slot < shard->capacity; slot++)
+                if (shard->members[slot].copies && shard->members[slot].hash <= bound)
+                    *BUFFER_PUSH(&sent, Sampled) = shard->members[slot];
+        ranks_broadcast_buffer(sender, &sent);
+        for (size_t i = 0; i < BUFFER_COUNT(&sent, Sampled); i++) {
+            Sampled given = BUFFER_ITEMS(&sent, Sampled)[i];
+            Sampled *member = add_copies(&all->shards[given.hash % SHARDS], given.hash, given.copies);
+            if (member)
+                charge(&all->shards[given.hash % SHARDS], member, given.cost);
+        }
+    }
+    buffer_release(&sent);
+    all->bound = bound;
+}
+
+typedef struct Sifter {
+    Sample *sample;
+    Log *kept;
+    SampleFeed feed;
+    bool takes_once; /* a row that was taken is marked by losing its cost */
+} Sifter;
+
+static void sift_rows(Sifter *sifter, const BlockHeader *block)
+{
+    Sample *sample = sifter->sample;
+    BlockWriter *writer = &sifter->feed.writer;
+    block_begin(writer, sifter->feed.block, block->columns, block_slots(block), block->stride);
+    for (uint32_t r = 0; r < block->rows; r++) {
+        RawRow row = block_row(block, r);
+        uint64_t hash = row_hash(&row);
+        Sampled *member = hash <= sample->bound ? find_member(&sample->shards[hash % SHARDS], hash) : NULL;
+        if (!member || !member->cost)
+            continue;
+        block_append(writer, &row);
+        member->cost *= !sifter->takes_once;
+    }
+    if (writer->block->rows)
+        log_append(sample->store, sifter->kept, writer->block, block_finish(writer));
+}
+
+static void take_shared_rows(void *argument, ByteBuffer *chunk)
+{
+    sift_rows(argument, BUFFER_ITEMS(chunk, BlockHeader));
+}
+
+Sample *sample_share(Sample *own)
+{
+    Sample *all = sample_create(own->store);
+    share_hashes(own, all);
+    Log offered = {0};
+    Sifter sifter = {all, &offered, {.block = gbm_alloc(BLOCK_BYTES)}};
+    ByteBuffer scratch = {0};
+    for (size_t chunk = 0; chunk < log_chunk_count(&own->rows); chunk++)
+        sift_rows(&sifter, read_chunk(own, chunk, &scratch));
+    buffer_release(&scratch);
+    log_release(own->store, &own->rows);
+    for (const Shard *shard = own->shards; shard < own->shards + SHARDS; shard++)
+        if (shard->members)
+            gbm_free(shard->members);
+
+    sifter.kept = &all->rows;
+    sifter.takes_once = true;
+    ranks_share_log(own->store, &offered, take_shared_rows, &sifter);
+    log_release(own->store, &offered);
+    sample_feed_release(&sifter.feed);
+    return all;
+}
+
 SampleSize sample_finish(Sample *sample)
 {
-    sample->bound = UINT64_MAX;
-    for (int s = 0; s < SHARDS; s++)
-        sample->bound = GBM_MIN(sample->bound, sample->shards[s].bound);
+    sample->bound = lowest_bound(sample);
     sample->copies = GBM_NEW(uint32_t *, log_chunk_count(&sample->rows));
     int threads = (int)GBM_MIN((size_t)current_job()->threads, job_memory_left() / (4 * BLOCK_BYTES));
     parallel_for(threads, log_chunk_count(&sample->rows), look_up_copies, sample);

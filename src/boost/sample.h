@@ -26,6 +26,9 @@ Sample *sample_create(Store *store);
 void sample_add_block(Sample *sample, SampleFeed *feed, const BlockHeader *block);
 void sample_feed_release(SampleFeed *feed);
 
+/* Replaces a rank's sample with that of all the ranks, which each gets in the same order. */
+Sample *sample_share(Sample *own);
+
 SampleSize sample_finish(Sample *sample);
 
 /* Visits the finished sample's rows, in the same order each time. */

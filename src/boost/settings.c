@@ -89,8 +89,7 @@ static void run_trial(Booster *booster, Trial *trial)
 /* Returns whether the trial has become the best. Searching gets a third of any time limit. */
 static bool improves(Booster *booster, Trial *best, Trial trial)
 {
-    double limit = booster->options->time_limit;
-    if (limit > 0 && monotonic_seconds() - current_job()->started > limit / 3)
+    if (is_past(booster->options, current_job()->started + booster->options->time_limit / 3))
         return false;
     run_trial(booster, &trial);
     if (!(trial.result.loss < best->result.loss - LEAST_GAIN * fabs(best->result.loss)))

@@ -12,8 +12,8 @@
 #define HOST_RESERVE (32 * MIB)
 #define FILE_BLOCK 4096
 
-void store_open(Store *store, const Device *device, size_t device_limit, const char *spill_directory,
-                size_t spill_limit)
+void store_open(Store *store, const Device *device, size_t device_limit, uint32_t sharers,
+                const char *spill_directory, size_t spill_limit)
 {
     *store = (Store){.device = device,
                      .spill_directory = spill_directory,
@@ -22,7 +22,7 @@ void store_open(Store *store, const Device *device, size_t device_limit, const c
                      .spill_file = -1};
     if (!device->is_host) {
         size_t available = device->free_memory() / 8 * 7;
-        store->device_limit = device_limit ? GBM_MIN(device_limit, available) : available;
+        store->device_limit = (device_limit ? GBM_MIN(device_limit, available) : available) / GBM_MAX(sharers, 1);
     }
 }
 

@@ -33,9 +33,9 @@ typedef struct Store {
     int spill_file;
 } Store;
 
-/* A device_limit of 0 takes most of what the device has free. */
-void store_open(Store *store, const Device *device, size_t device_limit, const char *spill_directory,
-                size_t spill_limit);
+/* A device_limit of 0 takes most of what the device has free. So many ranks share that. */
+void store_open(Store *store, const Device *device, size_t device_limit, uint32_t sharers,
+                const char *spill_directory, size_t spill_limit);
 void store_close(Store *store);
 
 /* What the device's memory may hold, and what is left of it. For the CPU, that is host memory. */

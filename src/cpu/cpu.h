@@ -30,6 +30,8 @@ static inline void add_sums_atomically(Sums *sums, Sums added)
     __atomic_fetch_add(&sums->h, added.h, __ATOMIC_RELAXED);
 }
 
+extern const Network TCP_NETWORK;
+
 void cpu_count_entries(const Binner *binner, const BlockHeader *block, uint32_t rows, uint32_t *total);
 void cpu_bin_rows(const Binner *binner, const BlockHeader *block, Span rows, const Page *page, uint32_t page_row);
 void cpu_take_gradients(const Grower *grower, const Page *page);

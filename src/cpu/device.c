@@ -61,6 +61,7 @@ static void sort(Sorting *sorting, size_t count)
 
 const Device CPU_DEVICE = {
     .is_host = true,
+    .network = &TCP_NETWORK,
     .describe = describe,
     .copy = copy,
     .clear = clear,

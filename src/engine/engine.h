@@ -1,6 +1,6 @@
 /*
  * The engine's processes. The supervisor has no threads and never touches CUDA. It forks a worker for each CPU job
- * and one for each GPU in use, and a worker serves each connection on a thread.
+ * and rank and one for each GPU in use, and a worker serves each connection on a thread.
  */
 #pragma once
 
@@ -13,7 +13,7 @@ typedef struct Session {
     struct Session *next;
     Hello hello;
     int socket;
-    Ticket ticket;
+    Started started;
     const Device *device;
     JobSettings settings;
     Store store;

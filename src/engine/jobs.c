@@ -52,17 +52,17 @@ static void start_session(Session *session)
 
     if (!session->device->is_host)
         session->device->enter();
-    store_open(&session->store, session->device, settings->gpu_memory_limit, settings->spill_directory,
-               settings->spill_limit);
+    store_open(&session->store, session->device, settings->gpu_memory_limit, settings->membership.gpu_sharers,
+               settings->spill_directory, settings->spill_limit);
 }
 
-static void receive_until_finish(Session *session, TrainingRequest *request)
+static Finish receive_until_finish(Session *session, TrainingRequest *request)
 {
     for (;;) {
         ByteBuffer body = {0};
         uint32_t type = receive(session->socket, &body, NULL);
-        if (type == MESSAGE_FINISH && number_in(&body) == session->intake->rows && session->intake->rows)
-            return;
+        if (type == MESSAGE_FINISH && body.size == sizeof(Finish))
+            return *BUFFER_ITEMS(&body, Finish);
         if (type == MESSAGE_COLUMN_RULES && body.size == session->model->column_count * sizeof(ColumnRule)) {
             request->rules = BUFFER_ITEMS(&body, ColumnRule);
         } else if (type == MESSAGE_CLASS_WEIGHTS) {
@@ -77,23 +77,43 @@ static void receive_until_finish(Session *session, TrainingRequest *request)
     }
 }
 
+static void send_model(Session *session, Booster *booster)
+{
+    const Ranks *ranks = session->job.ranks;
+    uint64_t before = ranks ? ranks->bytes : 0;
+    ByteBuffer model = finish_training(booster);
+    if (ranks && booster->options->verbosity > 1)
+        job_report(SEVERITY_NOTICE, NULL, "%u ranks summed %lu bytes to bin the rows, and %lu to boost %u rounds",
+                   rank_count(), before, ranks->bytes - before, booster->rounds_run);
+    session_send(session->socket, MESSAGE_MODEL, model.data, own_rank() == 0 ? model.size : 0);
+}
+
 void serve_training(Session *session)
 {
+    const Membership *membership = &session->settings.membership;
+    Report notice;
     start_session(session);
-    session->intake = intake_create(&session->store, session->model);
+    if (session->hello.is_rank)
+        session->device->network->open(membership, &session->started.rendezvous);
+    Intake *intake = session->intake = intake_create(&session->store, session->model);
+    job_note_progress((Progress){PHASE_READING, .loss = NAN, .seconds_left = NAN}, &notice);
     session_publish(session);
 
     TrainingRequest *request = GBM_NEW(TrainingRequest, 1);
     request->options = session->settings.options;
-    receive_until_finish(session, request);
-    Report notice;
-    if (job_note_progress(
-            (Progress){PHASE_BINNING, .rows = session->intake->rows, .loss = NAN, .seconds_left = NAN}, &notice))
-        session_send(session->socket, MESSAGE_REPORT, &notice, sizeof notice);
-    Booster *booster = prepare_training(session->intake, request);
+    Finish finish = receive_until_finish(session, request);
+    if (session->hello.is_rank) {
+        ranks_join(&session->store, membership, &finish.rendezvous);
+        intake_share(intake);
+    }
+    if (finish.rows != intake->rows || !finish.rows)
+        fail_protocol();
+    if (job_note_progress((Progress){PHASE_BINNING, .rows = intake->rows, .loss = NAN, .seconds_left = NAN},
+                          &notice))
+        session->job.report(&session->job, &notice);
+    Booster *booster = prepare_training(intake, request);
     session_send(session->socket, MESSAGE_BINNED, NULL, 0);
-    ByteBuffer model = finish_training(booster);
-    session_send(session->socket, MESSAGE_MODEL, model.data, model.size);
+    send_model(session, booster);
 }
 
 void serve_scoring(Session *session)

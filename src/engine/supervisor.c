@@ -1,11 +1,12 @@
 /*
- * Accepts connections and hands each to a worker process. It exits with status 0 whatever happens, because a
- * postmaster that is PID 1 adopts it, and restarts the cluster when a child fails.
+ * Accepts connections, queues training jobs, and hands each to a worker process. It exits with status 0 whatever
+ * happens, because a postmaster that is PID 1 adopts it, and restarts the cluster when a child fails.
  */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -14,52 +15,67 @@
 #include "engine/engine.h"
 
 #define MOST_PEERS 1000 /* further clients wait in the listener's backlog */
+#define MOST_QUEUED 500 /* which leaves room for the streams of the jobs that run */
 enum { WATCH_POSTMASTER, WATCH_LISTENER, FIRST_PEER };
 
-/* A client that has yet to say hello, or with a process, a worker. */
+/* The first three are clients. Of those handed over, only training jobs are kept, to see when they end. */
+typedef enum PeerKind { PEER_GREETING, PEER_QUEUED, PEER_TRAINING, PEER_WORKER, PEER_GONE } PeerKind;
+
 typedef struct Peer {
-    pid_t process;
-    int gpu;
+    PeerKind kind;
+    Hello hello;   /* a worker's first */
+    pid_t process; /* the worker, or the one that serves it */
 } Peer;
 
-static struct pollfd watched[FIRST_PEER + MOST_PEERS + 1];
-static Peer peers[FIRST_PEER + MOST_PEERS + 1];
+/* In order of arrival. Each peer can start one worker before the gone ones are swept away. */
+static struct pollfd watched[FIRST_PEER + 2 * MOST_PEERS + 1];
+static Peer peers[FIRST_PEER + 2 * MOST_PEERS + 1];
 static int peer_end = FIRST_PEER;
 static uint32_t idle_seconds = 60;
 static volatile sig_atomic_t must_leave;
 
-static int add_peer(int socket, pid_t process, int gpu)
+static int add_peer(int socket, Peer peer)
 {
     watched[peer_end] = (struct pollfd){.fd = socket, .events = POLLIN};
-    peers[peer_end] = (Peer){process, gpu};
+    peers[peer_end] = peer;
     return peer_end++;
 }
 
-static void remove_peer(int index)
+static void drop_peer(int index)
 {
     close(watched[index].fd);
-    peer_end--;
-    watched[index] = watched[peer_end];
-    peers[index] = peers[peer_end];
+    peers[index].kind = PEER_GONE;
 }
 
-static int start_worker(int gpu)
+static void sweep_peers(void)
+{
+    int kept = FIRST_PEER;
+    for (int i = FIRST_PEER; i < peer_end; i++)
+        if (peers[i].kind != PEER_GONE) {
+            watched[kept] = watched[i];
+            peers[kept++] = peers[i];
+        }
+    peer_end = kept;
+}
+
+static int start_worker(const Hello *hello)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
     char number[16];
-    snprintf(number, sizeof number, "%d", gpu);
+    snprintf(number, sizeof number, "%d", hello->gpu);
     pid_t process = fork();
     if (process == 0) {
         /* This very program, even after an upgrade has replaced its file. Profilers follow an exec, not a fork. */
         dup2(ends[1], PARENT_FD);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         execl("/proc/self/exe", "pg_gbm_engine", "--worker", number, NULL);
         _exit(EXIT_SUCCESS);
     }
     close(ends[1]);
     if (process > 0)
-        return add_peer(ends[0], process, gpu);
+        return add_peer(ends[0], (Peer){PEER_WORKER, *hello, process});
     fprintf(stderr, "pg_gbm engine: could not fork a worker: %m\n");
     close(ends[0]);
     return -1;
@@ -68,36 +84,114 @@ static int start_worker(int gpu)
 static int find_worker(Hello *hello)
 {
     int found = -1;
-    hello->cpu_jobs = 0;
+    hello->lone_jobs = 0;
     for (int i = FIRST_PEER; i < peer_end; i++) {
-        if (!peers[i].process)
-            continue;
-        hello->cpu_jobs += peers[i].gpu == NO_GPU;
-        if (hello->request == REQUEST_STREAM ? peers[i].process == hello->ticket.process
-                                             : hello->gpu != NO_GPU && peers[i].gpu == hello->gpu)
+        const Hello *other = &peers[i].hello;
+        hello->lone_jobs += peers[i].kind == PEER_TRAINING && other->gpu == hello->gpu && needs_own_process(other);
+        if (peers[i].kind == PEER_WORKER &&
+            (hello->request == REQUEST_STREAM
+                 ? peers[i].process == hello->ticket.process
+                 : other->gpu == hello->gpu && !needs_own_process(hello) && !needs_own_process(other)))
             found = i;
     }
-    return found >= 0 || hello->request == REQUEST_STREAM ? found : start_worker(hello->gpu);
+    return found >= 0 || hello->request == REQUEST_STREAM || hello->needs_context ? found : start_worker(hello);
+}
+
+static void refuse(int client, const Report *report)
+{
+    wire_send(watched[client].fd, MESSAGE_WELCOME, NULL, 0, -1);
+    wire_send(watched[client].fd, MESSAGE_REPORT, report, sizeof *report, -1);
+    drop_peer(client);
 }
 
 /* A client that gets no worker sees its socket close, and tries again or reports it. */
 static void hand_over(int client)
 {
-    Hello hello;
-    if (recv(client, &hello, sizeof hello, MSG_DONTWAIT) != sizeof hello)
+    Peer *peer = &peers[client];
+    int worker = find_worker(&peer->hello);
+    if (worker < 0 && peer->hello.needs_context) {
+        refuse(client, &(Report){SEVERITY_ERROR, SQLSTATE_NO_DEVICE, "the GPU has no context"});
         return;
-    idle_seconds = hello.idle_seconds;
-    int worker = find_worker(&hello);
+    }
+    /* A stopped worker must not stop the supervisor. */
     struct pollfd room = {.fd = worker < 0 ? -1 : watched[worker].fd, .events = POLLOUT};
-    if (poll(&room, 1, 1000) == 1 && room.revents == POLLOUT) /* a stopped worker must not stop the supervisor */
-        wire_send(room.fd, MESSAGE_HANDOVER, &hello, sizeof hello, client);
+    bool is_sent = worker >= 0 && poll(&room, 1, 1000) == 1 && room.revents == POLLOUT &&
+                   wire_send(room.fd, MESSAGE_HANDOVER, &peer->hello, sizeof peer->hello, watched[client].fd);
+    if (is_sent && peer->hello.request == REQUEST_TRAIN)
+        *peer = (Peer){PEER_TRAINING, peer->hello, peers[worker].process};
+    else
+        drop_peer(client);
+}
+
+static void greet(int client)
+{
+    Hello *hello = &peers[client].hello;
+    if (recv(watched[client].fd, hello, sizeof *hello, MSG_DONTWAIT) != sizeof *hello) {
+        drop_peer(client);
+        return;
+    }
+    watched[client].events = POLLRDHUP;
+    idle_seconds = hello->idle_seconds;
+    int queued = 0;
+    for (const Peer *other = peers + FIRST_PEER; other < peers + peer_end; other++) {
+        queued += other->kind == PEER_QUEUED;
+        if (other->kind == PEER_TRAINING && other->hello.backend == hello->backend)
+            hello->most_jobs = 0;
+    }
+    if (!hello->most_jobs)
+        hand_over(client);
+    else if (queued < MOST_QUEUED)
+        peers[client].kind = PEER_QUEUED;
+    else
+        refuse(client, &(Report){SEVERITY_ERROR, SQLSTATE_CONFIGURED_LIMIT, "too many training jobs are waiting",
+                                 "Try again later, or raise gbm.max_jobs."});
+}
+
+static void admit_jobs(void)
+{
+    uint32_t running = 0;
+    for (int i = FIRST_PEER; i < peer_end; i++)
+        running += peers[i].kind == PEER_TRAINING && peers[i].hello.most_jobs;
+    for (int i = FIRST_PEER; i < peer_end; i++)
+        if (peers[i].kind == PEER_QUEUED && running < peers[i].hello.most_jobs) {
+            hand_over(i);
+            running += peers[i].kind == PEER_TRAINING;
+        }
+}
+
+/* A worker's end closes its jobs. A job's end ends a worker that it had to itself, even one that is stopped. */
+static void end_peer(int index)
+{
+    const Peer ended = peers[index];
+    drop_peer(index);
+    for (int i = FIRST_PEER; i < peer_end; i++) {
+        if (peers[i].process != ended.process)
+            continue;
+        if (ended.kind == PEER_WORKER && peers[i].kind == PEER_TRAINING)
+            drop_peer(i);
+        if (ended.kind == PEER_TRAINING && peers[i].kind == PEER_WORKER && needs_own_process(&ended.hello)) {
+            kill(ended.process, SIGTERM);
+            kill(ended.process, SIGCONT);
+        }
+    }
+}
+
+/* Ends come first, so that a backend's last job is gone before its next one is greeted. */
+static void serve_peers(void)
+{
+    for (PeerKind kind = PEER_GONE; kind-- > PEER_GREETING;)
+        for (int i = FIRST_PEER; i < peer_end; i++)
+            if (peers[i].kind == kind && watched[i].revents)
+                (kind == PEER_GREETING ? greet : end_peer)(i);
+    admit_jobs();
+    sweep_peers();
 }
 
 static void reap_workers(int options)
 {
     int status;
     for (pid_t process; (process = waitpid(-1, &status, options)) > 0;)
-        if (WIFSIGNALED(status) && options == WNOHANG)
+        if (WIFSIGNALED(status) && WTERMSIG(status) != SIGTERM && options == WNOHANG)
             fprintf(stderr, "pg_gbm engine: worker %d was ended by signal %d\n", process, WTERMSIG(status));
 }
 
@@ -108,7 +202,7 @@ static void __attribute__((noreturn)) leave(void)
     close(watched[WATCH_LISTENER].fd);
     close(lock);
     for (int i = FIRST_PEER; i < peer_end; i++)
-        if (peers[i].process)
+        if (peers[i].kind == PEER_WORKER)
             kill(peers[i].process, SIGKILL);
     reap_workers(0);
     _exit(EXIT_SUCCESS);
@@ -131,18 +225,13 @@ void supervise(int listener)
         int ready = poll(watched, (nfds_t)peer_end, 1000);
         if (must_leave || (ready > 0 && watched[WATCH_POSTMASTER].revents))
             leave();
-        for (int i = peer_end - 1; ready > 0 && i >= FIRST_PEER; i--) {
-            if (!watched[i].revents)
-                continue;
-            if (!peers[i].process)
-                hand_over(watched[i].fd);
-            remove_peer(i);
-        }
+        if (ready > 0)
+            serve_peers();
         reap_workers(WNOHANG);
         int client =
             ready > 0 && watched[WATCH_LISTENER].revents ? accept4(listener, NULL, NULL, SOCK_CLOEXEC) : -1;
         if (client >= 0) {
-            add_peer(client, 0, NO_GPU);
+            add_peer(client, (Peer){PEER_GREETING});
             last_client = time(NULL);
         }
         if (peer_end == FIRST_PEER && time(NULL) - last_client > (time_t)idle_seconds)

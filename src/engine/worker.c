@@ -1,6 +1,7 @@
 /*
- * A worker process: its sessions and their threads. A CPU worker serves one request and exits as soon as that
- * client leaves. A GPU worker keeps its context for later requests, until it has been idle or the context breaks.
+ * A worker process: its sessions and their threads. A CPU worker or a rank serves one request, and the supervisor
+ * ends it if that client leaves. Any other GPU worker keeps its context for later requests, until it has been idle
+ * or the context breaks.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -11,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "boost/ranks.h"
 #include "engine/engine.h"
 
 /* Room for a failure and a description, before the job's own limit is known. */
@@ -47,11 +49,11 @@ void session_send(int socket, MessageType type, const void *data, size_t size)
 void session_publish(Session *session)
 {
     pthread_mutex_lock(&lock);
-    session->ticket = (Ticket){getpid(), ++last_job};
+    session->started.ticket = (Ticket){getpid(), ++last_job};
     session->next = sessions;
     sessions = session;
     pthread_mutex_unlock(&lock);
-    session_send(session->socket, MESSAGE_STARTED, &session->ticket, sizeof session->ticket);
+    session_send(session->socket, MESSAGE_STARTED, &session->started, sizeof session->started);
 }
 
 /* Returns once no stream uses the session. */
@@ -80,9 +82,11 @@ static bool has_client_left(Job *job)
     return poll(&client, 1, 0) > 0;
 }
 
+/* The ranks all have the same to say. */
 static void send_report(Job *job, const Report *report)
 {
-    session_send(((Session *)job)->socket, MESSAGE_REPORT, report, sizeof *report);
+    if (own_rank() == 0)
+        session_send(((Session *)job)->socket, MESSAGE_REPORT, report, sizeof *report);
 }
 
 static void open_device(void *unused)
@@ -95,14 +99,11 @@ static void describe_device(const Session *session)
 {
     DeviceStatus status;
     session->device->describe(&status);
-    status.jobs = (int32_t)session->hello.cpu_jobs;
-    if (worker_gpu != NO_GPU) {
-        status.jobs = 0;
-        pthread_mutex_lock(&lock);
-        for (const Session *other = sessions; other; other = other->next)
-            status.jobs++;
-        pthread_mutex_unlock(&lock);
-    }
+    status.jobs = (int32_t)session->hello.lone_jobs;
+    pthread_mutex_lock(&lock);
+    for (const Session *other = sessions; other; other = other->next)
+        status.jobs++;
+    pthread_mutex_unlock(&lock);
     session_send(session->socket, MESSAGE_FACTS, &status, sizeof status);
 }
 
@@ -111,6 +112,8 @@ static void serve_session(void *argument)
     Session *session = argument;
     job_locked(&device_lock, open_device, NULL);
     session->device = worker_device;
+    if (session->hello.needs_context && !worker_device->is_started())
+        gbm_fail(SQLSTATE_NO_DEVICE, NULL, "the GPU has no context");
     if (session->hello.request == REQUEST_DESCRIBE)
         describe_device(session);
     else if (session->hello.request == REQUEST_TRAIN)
@@ -134,7 +137,7 @@ static void run_session(const Connection *connection)
     bool succeeded = job_try(&session.job, serve_session, &session);
     if (!succeeded)
         wire_send(session.socket, MESSAGE_REPORT, &session.job.failure, sizeof(Report), -1);
-    if (worker_gpu == NO_GPU)
+    if (needs_own_process(&session.hello))
         _exit(EXIT_SUCCESS);
     session_withdraw(&session);
     if (session.store.device && session.device->is_broken())
@@ -154,7 +157,7 @@ static void run_stream(Connection *stream)
 {
     pthread_mutex_lock(&lock);
     for (Session *session = sessions; session; session = session->next)
-        if (session->ticket.job == stream->hello.ticket.job)
+        if (session->started.ticket.job == stream->hello.ticket.job)
             stream->session = session;
     stream->next = streams;
     streams = stream;
@@ -174,6 +177,7 @@ static void run_stream(Connection *stream)
 
 static void close_connection(Connection *connection)
 {
+    shutdown(connection->socket, SHUT_RDWR); /* the supervisor may hold it too */
     close(connection->socket);
     free(connection);
     pthread_mutex_lock(&lock);
@@ -222,6 +226,20 @@ static bool has_been_idle(uint32_t seconds)
     return is_idle;
 }
 
+/* The job's own thread is stuck in the network, and only the end of the process gets it out. */
+static void leave_if_overdue(void)
+{
+    pthread_mutex_lock(&lock);
+    const Ranks *ranks = sessions ? sessions->job.ranks : NULL;
+    double deadline = ranks ? ranks->deadline : 0;
+    if (deadline > 0 && monotonic_seconds() > deadline) {
+        Report report = {SEVERITY_ERROR, SQLSTATE_SYSTEM, RANK_TIMEOUT_MESSAGE, RANK_TIMEOUT_HINT};
+        wire_send(sessions->socket, MESSAGE_REPORT, &report, sizeof report, -1);
+        _exit(EXIT_SUCCESS);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 /* When memory runs out, the kernel should end this process rather than a backend. */
 static void volunteer_for_oom_killer(void)
 {
@@ -241,20 +259,20 @@ void run_worker(int control, int gpu)
     if (gpu == NO_GPU)
         setpriority(PRIO_PROCESS, 0, CPU_NICENESS);
 
-    struct pollfd watched[] = {{.fd = control, .events = POLLIN}, {.fd = -1, .events = POLLRDHUP}};
+    struct pollfd watched = {.fd = control, .events = POLLIN};
     for (Hello hello = {.idle_seconds = 1};;) {
-        if (poll(watched, 2, 1000) <= 0) {
+        if (poll(&watched, 1, 1000) <= 0) {
+            leave_if_overdue();
             if (has_been_idle(hello.idle_seconds))
                 _exit(EXIT_SUCCESS);
             continue;
         }
         MessageHeader header;
         int socket = -1;
-        if (watched[1].revents || !wire_read(control, &header, sizeof header, &socket) ||
-            !wire_read(control, &hello, sizeof hello, NULL))
+        if (!wire_read(control, &header, sizeof header, &socket) || !wire_read(control, &hello, sizeof hello, NULL))
             _exit(EXIT_SUCCESS);
-        if (gpu == NO_GPU && hello.request != REQUEST_STREAM)
-            watched[1].fd = dup(socket);
+        if (hello.is_rank)
+            prctl(PR_SET_NAME, "pg_gbm_rank");
         start_connection(&hello, socket);
     }
 }

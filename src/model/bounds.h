@@ -3,6 +3,8 @@
 
 #define MAX_CLASSES 1024
 #define MAX_TREE_DEPTH 64
+#define MAX_RANKS 256      /* shards of one job */
+#define MAX_LOCAL_RANKS 16 /* devices of one job on one host */
 #define MAX_ROUNDS 1000000
 #define MAX_BINS 65536
 #define MAX_LEVELS (1 << 20)         /* categories or sparse features kept for one column */

@@ -20,11 +20,9 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
 {
     BatchScoring *scoring = argument;
     const BatchRequest *request = &scoring->request;
-    EngineJob job;
-    scoring->plan.uses_gpu = start_gpu_scoring(
+    scoring->plan.jobs = start_gpu_scoring(
         request->sealed, request->explains,
-        estimated_rows * work_per_row(request->loaded, request->explains) / scoring->processes, &job);
-    scoring->plan.ticket = job.ticket;
+        estimated_rows * work_per_row(request->loaded, request->explains) / scoring->processes, true);
     ByteBuffer plan = {0};
     buffer_append(&plan, &scoring->plan, sizeof scoring->plan);
     buffer_append(&plan, scoring->selected, scoring->plan.columns * sizeof(int));

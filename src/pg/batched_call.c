@@ -113,10 +113,12 @@ static void open_call(BatchedCall *call)
 static void choose_device(BatchedCall *call)
 {
     double work = call->node->ps.plan->plan_rows * work_per_row(call->loaded, false);
-    EngineJob job;
     call->has_chosen = true;
-    if (wants_gpu(work) && start_gpu_scoring(DatumGetByteaPP(call->model), false, work, &job))
-        call->stream = stream_open(job.ticket);
+    if (!wants_gpu(work))
+        return;
+    ScoringJobs jobs = start_gpu_scoring(DatumGetByteaPP(call->model), false, work, false);
+    if (jobs.count)
+        call->stream = open_scoring_stream(&jobs);
 }
 
 uint32 batched_call_begin(BatchedCall *call, CallBlock *block, uint32 rows, bool is_long)
@@ -124,7 +126,7 @@ uint32 batched_call_begin(BatchedCall *call, CallBlock *block, uint32 rows, bool
     MemoryContext caller = MemoryContextSwitchTo(call->context);
     if (!call->is_open)
         open_call(call);
-    if (call->loaded && !call->has_chosen && (is_long || gbm_device == DEVICE_CUDA))
+    if (call->loaded && !call->has_chosen && (is_long || gbm_device.kind == DEVICE_CUDA))
         choose_device(call);
     MemoryContextSwitchTo(caller);
     call->is_encoding = call->loaded != NULL;

@@ -1,10 +1,12 @@
 #include "pg/block_scoring.h"
 
+#include "access/parallel.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
-/* With so many steps for each process, the GPU is faster even if its context has to start first. */
-#define GPU_STEPS_PER_PROCESS 4e8
+/* A CPU takes this long for a step, and a job on a GPU this long to begin and end. */
+#define STEP_SECONDS 0.55e-9
+#define GPU_JOB_SECONDS 0.02
 
 /* Explaining visits every node, at so many steps' cost; a step costs this share of cpu_operator_cost. */
 #define STEPS_PER_EXPLAINED_NODE 8
@@ -20,20 +22,41 @@ double row_cost(const LoadedModel *loaded, bool explains)
     return (loaded->model->feature_count + work_per_row(loaded, explains) * STEP_COST) * cpu_operator_cost;
 }
 
-bool wants_gpu(double work)
+static GpuWish wish_for(double work)
 {
-    return gbm_device == DEVICE_CUDA || (gbm_device == DEVICE_AUTO && work > GPU_STEPS_PER_PROCESS);
+    return wish_for_gpu(gbm_device.kind, work * STEP_SECONDS - GPU_JOB_SECONDS);
 }
 
-bool start_gpu_scoring(const bytea *sealed, bool explains, double work, EngineJob *job)
+bool wants_gpu(double work)
 {
-    *job = (EngineJob){.progress_file = -1};
-    if (!wants_gpu(work))
-        return false;
+    return wish_for(work) != WISH_NO_GPU;
+}
+
+ScoringJobs start_gpu_scoring(const bytea *sealed, bool explains, double work, bool for_all_processes)
+{
+    ScoringJobs jobs = {0};
+    GpuWish wish = wish_for(work);
+    if (wish == WISH_NO_GPU)
+        return jobs;
+    DeviceChoice devices = resolve_devices(gbm_device);
     JobSettings settings = job_settings(0);
     ByteBuffer model = {.data = VARDATA_ANY(sealed), .size = VARSIZE_ANY_EXHDR(sealed)};
-    return engine_start_on_gpu(explains ? REQUEST_EXPLAIN : REQUEST_SCORE, (DeviceChoice){gbm_device, 0}, &settings,
-                               &model, job);
+    EngineLink *links[MAX_LOCAL_RANKS];
+    int count = for_all_processes ? devices.count : 1;
+    for (int i = 0; i < count; i++)
+        links[i] = engine_request(
+            (Hello){.request = explains ? REQUEST_EXPLAIN : REQUEST_SCORE,
+                    .gpu = devices.gpus[for_all_processes ? i : (ParallelWorkerNumber + 1) % devices.count],
+                    .needs_context = wish == WISH_STARTED_GPU},
+            &settings, &model, -1, 0);
+    for (Started started; jobs.count < count && engine_await_start(links[jobs.count], devices.kind, &started);)
+        jobs.tickets[jobs.count++] = started.ticket;
+    return jobs;
+}
+
+Stream open_scoring_stream(const ScoringJobs *jobs)
+{
+    return stream_open(jobs->tickets[(ParallelWorkerNumber + 1) % jobs->count], 0);
 }
 
 size_t sums_per_row(const LoadedModel *loaded, bool explains)

@@ -1,8 +1,8 @@
 /* What every batched path shares: its cost, its choice of device, and a block's sums on the CPU. */
 #pragma once
 
-#include "pg/engine_client.h"
 #include "pg/model_cache.h"
+#include "pg/stream.h"
 
 /* In steps down a tree, and in the planner's units. */
 double work_per_row(const LoadedModel *loaded, bool explains);
@@ -11,8 +11,14 @@ double row_cost(const LoadedModel *loaded, bool explains);
 /* Whether gbm.device sends this much work, for each process, to a GPU if there is one. */
 bool wants_gpu(double work);
 
-/* Returns false if the work is for the CPU. */
-bool start_gpu_scoring(const bytea *sealed, bool explains, double work, EngineJob *job);
+/* A job on each GPU, or none if the work is for the CPU. The scanning processes take the GPUs in turn. */
+typedef struct ScoringJobs {
+    int count;
+    Ticket tickets[MAX_LOCAL_RANKS];
+} ScoringJobs;
+
+ScoringJobs start_gpu_scoring(const bytea *sealed, bool explains, double work, bool for_all_processes);
+Stream open_scoring_stream(const ScoringJobs *jobs);
 
 /*
  * A device gives each row so many integers: the outputs' sums of leaves, which lie together, or the used features'

@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "pg/registry.h"
+#include "pg/shards/pushdown.h"
 
 #define BYTES_PER_NODE 21
 
@@ -50,6 +51,8 @@ OwnFunction function_of(const Node *node)
 PG_FUNCTION_INFO_V1(gbm_support);
 Datum gbm_support(PG_FUNCTION_ARGS)
 {
+    if (IsA(PG_GETARG_POINTER(0), SupportRequestSimplify))
+        PG_RETURN_POINTER(make_shippable((SupportRequestSimplify *)PG_GETARG_POINTER(0)));
     SupportRequestCost *request = (SupportRequestCost *)PG_GETARG_POINTER(0);
     OwnFunction function = IsA(request, SupportRequestCost) ? function_of(request->node) : NOT_OWN;
     if (function == NOT_OWN || function > CALLS_EXPLAIN)

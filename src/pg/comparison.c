@@ -12,6 +12,7 @@
 #include "pg/evaluate.h"
 #include "pg/model_bytes.h"
 #include "pg/privileged.h"
+#include "pg/training_scan.h"
 
 #define NOISE_ERRORS 2
 #define KEPT_SKILL 0.5

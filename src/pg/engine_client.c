@@ -7,24 +7,29 @@
 
 #include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "storage/fd.h"
-#include "storage/latch.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "pg/engine_launch.h"
+#include "pg/sockets.h"
 
 /* A connection can reach a process just as it leaves. Workers for an absent GPU leave all the time. */
 #define CONNECT_ATTEMPTS 40
 
+/* Of the link that is being read or written. */
+static int current_patience;
+
+void fail_rank_timeout(void)
+{
+    ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR), errmsg(RANK_TIMEOUT_MESSAGE), errhint(RANK_TIMEOUT_HINT));
+}
+
 void wire_wait(int socket, bool for_writing)
 {
-    int events = WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (for_writing ? WL_SOCKET_WRITEABLE : WL_SOCKET_READABLE);
-    CHECK_FOR_INTERRUPTS();
-    if (WaitLatchOrSocket(MyLatch, events, socket, -1, PG_WAIT_EXTENSION) & WL_LATCH_SET)
-        ResetLatch(MyLatch);
-    CHECK_FOR_INTERRUPTS();
+    struct pollfd one = {socket, for_writing ? POLLOUT : POLLIN};
+    if (!await_sockets(&one, 1, current_patience))
+        fail_rank_timeout();
 }
 
 static void __attribute__((noreturn)) fail_engine_gone(void)
@@ -87,12 +92,14 @@ static bool open_socket(EngineLink *link)
     return true;
 }
 
-EngineLink *engine_connect(Hello hello)
+EngineLink *engine_connect(Hello hello, int patience)
 {
     EngineLink *link = palloc0(sizeof *link);
-    *link = (EngineLink){.socket = -1, .on_reset = {.func = close_on_reset, .arg = link}};
+    *link = (EngineLink){.socket = -1, .patience = patience, .on_reset = {.func = close_on_reset, .arg = link}};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &link->on_reset);
     hello.idle_seconds = (uint32)gbm_idle_timeout;
+    hello.backend = MyProcPid;
+    current_patience = patience;
     for (int attempt = 0; attempt < CONNECT_ATTEMPTS; attempt++) {
         MessageHeader welcome;
         bool is_listening = open_socket(link);
@@ -100,6 +107,8 @@ EngineLink *engine_connect(Hello hello)
             wire_read(link->socket, &welcome, sizeof welcome, NULL))
             return link;
         engine_close(link);
+        if (hello.needs_context)
+            return NULL;
         if (hello.request == REQUEST_STREAM)
             break;
         if (is_listening)
@@ -110,24 +119,41 @@ EngineLink *engine_connect(Hello hello)
     fail_engine_gone();
 }
 
+static MessageType read_message(EngineLink *link, ByteBuffer *body)
+{
+    MessageHeader header;
+    body->size = 0;
+    current_patience = link->patience;
+    if (!wire_read(link->socket, &header, sizeof header, NULL) ||
+        !wire_read(link->socket, buffer_extend(body, header.size), header.size, NULL))
+        fail_engine_gone();
+    return header.type;
+}
+
+static void pass_on_report(const EngineLink *link, const Report *report)
+{
+    if (report->severity != SEVERITY_NOTICE || !link->hides_notices)
+        raise_report(report);
+}
+
+MessageType engine_receive_any(EngineLink *link, ByteBuffer *body)
+{
+    MessageType type = read_message(link, body);
+    if (type == MESSAGE_REPORT)
+        pass_on_report(link, BUFFER_ITEMS(body, Report));
+    return type;
+}
+
 static bool receive_message(EngineLink *link, MessageType type, ByteBuffer *body, bool forgives_no_device)
 {
-    for (;;) {
-        MessageHeader header;
-        body->size = 0;
-        if (!wire_read(link->socket, &header, sizeof header, NULL) ||
-            !wire_read(link->socket, buffer_extend(body, header.size), header.size, NULL))
-            fail_engine_gone();
-        if (header.type == type)
-            return true;
-        if (header.type != MESSAGE_REPORT)
+    for (MessageType received; (received = read_message(link, body)) != type;) {
+        if (received != MESSAGE_REPORT)
             continue; /* an answer that was overtaken by a failure */
-        const Report *report = BUFFER_ITEMS(body, Report);
-        if (forgives_no_device && strcmp(report->sqlstate, SQLSTATE_NO_DEVICE) == 0)
+        if (forgives_no_device && strcmp(BUFFER_ITEMS(body, Report)->sqlstate, SQLSTATE_NO_DEVICE) == 0)
             return false;
-        if (report->severity != SEVERITY_NOTICE || !link->hides_notices)
-            raise_report(report);
+        pass_on_report(link, BUFFER_ITEMS(body, Report));
     }
+    return true;
 }
 
 ByteBuffer engine_receive(EngineLink *link, MessageType type)
@@ -144,6 +170,7 @@ bool engine_try_receive(EngineLink *link, MessageType type, ByteBuffer *body)
 
 void engine_send(EngineLink *link, MessageType type, const void *data, size_t size, int passed)
 {
+    current_patience = link->patience;
     /* The engine gives its reason before it closes a connection, and no second WELCOME ever comes. */
     if (!wire_send(link->socket, type, data, size, passed))
         engine_receive(link, MESSAGE_WELCOME);
@@ -165,43 +192,30 @@ JobSettings job_settings(int64 n_jobs)
     return settings;
 }
 
-static bool start_job(Request request, bool forgives_no_device, const JobSettings *settings,
-                      const ByteBuffer *model, EngineJob *job)
+EngineLink *engine_request(Hello hello, const JobSettings *settings, const ByteBuffer *model, int progress_file,
+                           int patience)
 {
-    job->link = engine_connect((Hello){.request = request, .gpu = job->gpu});
-    job->link->hides_notices = settings->options.verbosity <= 0;
+    EngineLink *link = engine_connect(hello, hello.most_jobs ? 0 : patience);
+    if (!link)
+        return NULL;
+    link->hides_notices = settings->options.verbosity <= 0;
+    current_patience = link->patience = patience;
     /* If a write fails, the engine's reason is waiting to be read. */
     MessageHeader header = {MESSAGE_START, (uint32)(sizeof *settings + model->size)};
-    if (wire_write(job->link->socket, &header, sizeof header, job->progress_file) &&
-        wire_write(job->link->socket, settings, sizeof *settings, -1))
-        wire_write(job->link->socket, model->data, model->size, -1);
-    ByteBuffer ticket = {0};
-    if (!receive_message(job->link, MESSAGE_STARTED, &ticket, forgives_no_device)) {
-        engine_close(job->link);
-        return false;
+    if (wire_write(link->socket, &header, sizeof header, progress_file) &&
+        wire_write(link->socket, settings, sizeof *settings, -1))
+        wire_write(link->socket, model->data, model->size, -1);
+    return link;
+}
+
+bool engine_await_start(EngineLink *link, DeviceKind kind, Started *started)
+{
+    ByteBuffer body = {0};
+    if (link && receive_message(link, MESSAGE_STARTED, &body, kind == DEVICE_AUTO)) {
+        *started = *BUFFER_ITEMS(&body, Started);
+        return true;
     }
-    job->ticket = *BUFFER_ITEMS(&ticket, Ticket);
-    return true;
-}
-
-bool engine_start_on_gpu(Request request, DeviceChoice choice, const JobSettings *settings, const ByteBuffer *model,
-                         EngineJob *job)
-{
-    if (choice.kind != DEVICE_AUTO && !may_use_gpu())
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("permission denied to use a GPU"),
-                errhint("The setting gbm.gpu_role names the role whose members may. The device \"auto\" then takes "
-                        "the CPU."));
-    job->gpu = choice.gpu;
-    return may_use_gpu() && start_job(request, choice.kind == DEVICE_AUTO, settings, model, job);
-}
-
-void engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model, EngineJob *job)
-{
-    job->gpu = NO_GPU;
-    start_job(request, false, settings, model, job);
-}
-
-char *device_name(int gpu)
-{
-    return gpu == NO_GPU ? pstrdup("cpu") : psprintf("cuda:%d", gpu);
+    if (link)
+        engine_close(link);
+    return false;
 }

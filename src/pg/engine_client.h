@@ -1,7 +1,7 @@
 /* A backend's connections to the engine. Every wait can be cancelled. */
 #pragma once
 
-#include "pg/module.h"
+#include "pg/devices.h"
 
 #include "engine/protocol.h"
 #include "model/buffer.h"
@@ -10,27 +10,16 @@
 typedef struct EngineLink {
     int socket;
     bool hides_notices;
-    void *ring; /* a stream's mapping */
+    int patience; /* the seconds of silence that are an error, or 0 */
+    void *ring;   /* a stream's mapping */
     MemoryContextCallback on_reset;
 } EngineLink;
-
-typedef struct DeviceChoice {
-    DeviceKind kind;
-    int gpu;
-} DeviceChoice;
-
-typedef struct EngineJob {
-    EngineLink *link;
-    Ticket ticket;
-    int gpu;           /* or NO_GPU */
-    int progress_file; /* or -1; the caller sets it */
-} EngineJob;
 
 /* Runs `work` in a memory context that ends with it, even after an error, which frees the engine at once. */
 void in_job_memory(void (*work)(void *), void *argument);
 
-/* Starts the engine if it is not running. */
-EngineLink *engine_connect(Hello hello);
+/* Starts the engine if it is not running; but a request that needs a context then gets NULL. */
+EngineLink *engine_connect(Hello hello, int patience);
 void engine_close(EngineLink *link);
 void engine_send(EngineLink *link, MessageType type, const void *data, size_t size, int passed);
 
@@ -43,10 +32,16 @@ bool engine_try_receive(EngineLink *link, MessageType type, ByteBuffer *body);
 /* The administrator's limits. `n_jobs` may lower the threads. */
 JobSettings job_settings(int64 n_jobs);
 
-/* On the chosen GPU. Returns false if the choice was automatic and no GPU is usable. */
-bool engine_start_on_gpu(Request request, DeviceChoice choice, const JobSettings *settings, const ByteBuffer *model,
-                         EngineJob *job);
-void engine_start_on_cpu(Request request, const JobSettings *settings, const ByteBuffer *model, EngineJob *job);
+/* Asks for a job; the answer is MESSAGE_STARTED. Returns what engine_connect does. `progress_file` may be -1. */
+EngineLink *engine_request(Hello hello, const JobSettings *settings, const ByteBuffer *model, int progress_file,
+                           int patience);
 
-char *device_name(int gpu);
+/* Returns false if the device is absent, and the choice of it was automatic. */
+bool engine_await_start(EngineLink *link, DeviceKind kind, Started *started);
+
+/* Waits for the next message, and raises it if it is a report. */
+MessageType engine_receive_any(EngineLink *link, ByteBuffer *body);
+
+char *report_text(const char *text);
 void raise_report(const Report *report);
+void fail_rank_timeout(void) __attribute__((noreturn));

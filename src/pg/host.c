@@ -26,16 +26,20 @@ char *from_utf8(const char *text)
     return pg_any_to_server(text, (int)strlen(text), PG_UTF8);
 }
 
+/* A long text may have been cut inside a character. */
+char *report_text(const char *text)
+{
+    return from_utf8(pnstrdup(text, pg_encoding_verifymbstr(PG_UTF8, text, (int)strlen(text))));
+}
+
 void raise_report(const Report *report)
 {
-    /* A long message may have been cut inside a character. */
-    int length = pg_encoding_verifymbstr(PG_UTF8, report->message, (int)strlen(report->message));
-    const char *code = report->sqlstate, *message = from_utf8(pnstrdup(report->message, length));
+    const char *code = report->sqlstate, *message = report_text(report->message), *hint = report_text(report->hint);
     int level = report->severity == SEVERITY_ERROR     ? ERROR
                 : report->severity == SEVERITY_WARNING ? WARNING
                                                        : NOTICE;
     ereport(level, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
-            errmsg_internal("%s", message), report->hint[0] ? errhint("%s", report->hint) : 0);
+            errmsg_internal("%s", message), hint[0] ? errhint("%s", hint) : 0);
 }
 
 void gbm_fail(const char *sqlstate, const char *hint, const char *format, ...)

@@ -84,24 +84,3 @@ Datum gbm_info(PG_FUNCTION_ARGS)
     close_list(&json, "}");
     return DirectFunctionCall1(jsonb_in, CStringGetDatum(json.data));
 }
-
-PG_FUNCTION_INFO_V1(gbm_devices);
-Datum gbm_devices(PG_FUNCTION_ARGS)
-{
-    InitMaterializedSRF(fcinfo, 0);
-    for (int gpu = NO_GPU; gpu == NO_GPU || may_use_gpu(); gpu++) {
-        EngineLink *link = engine_connect((Hello){.request = REQUEST_DESCRIBE, .gpu = gpu});
-        ByteBuffer body = {0};
-        bool exists = engine_try_receive(link, MESSAGE_FACTS, &body);
-        engine_close(link);
-        if (!exists)
-            return (Datum)0;
-        const DeviceStatus *status = BUFFER_ITEMS(&body, DeviceStatus);
-        Datum values[] = {CStringGetTextDatum(device_name(gpu)), CStringGetTextDatum(from_utf8(status->name)),
-                          Int64GetDatum(status->memory), Int64GetDatum(status->memory_used),
-                          Int32GetDatum(status->jobs)};
-        bool nulls[] = {false, false, false, status->memory_used < 0, false};
-        put_row(fcinfo, values, nulls);
-    }
-    return (Datum)0;
-}

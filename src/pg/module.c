@@ -1,38 +1,64 @@
 #include "pg/module.h"
 
 #include <limits.h>
+#include <net/if.h>
 #include <sched.h>
 
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "storage/fd.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
 #include "pg/batch_rows.h"
 #include "pg/batching.h"
+#include "pg/devices.h"
 #include "pg/scan.h"
 
 PG_MODULE_MAGIC;
 
 void _PG_init(void);
 
-int gbm_device = DEVICE_AUTO;
+DeviceChoice gbm_device;
 int gbm_memory_limit = 2 * 1024 * 1024;
 int gbm_gpu_memory_limit = 0;
 int gbm_idle_timeout = 300;
 bool gbm_enable_batching = true;
+int gbm_rank_timeout = 300;
+int gbm_max_jobs = 4;
+char *gbm_gpu_role, *gbm_network_interface;
 static int gbm_max_threads = 0;
-static char *gbm_gpu_role;
+static char *device_text;
 
-static const struct config_enum_entry DEVICE_NAMES[] = {
-    {"auto", DEVICE_AUTO, false}, {"cpu", DEVICE_CPU, false}, {"cuda", DEVICE_CUDA, false}, {NULL, 0, false}};
+static bool check_device(char **text, void **extra, GucSource source)
+{
+    GUC_check_errhint("It must be " DEVICE_FORMS ".");
+    return parse_devices(*text, &(DeviceChoice){0});
+}
+
+static void assign_device(const char *text, void *extra)
+{
+    parse_devices(text, &gbm_device);
+}
+
+static bool check_interface(char **name, void **extra, GucSource source)
+{
+    GUC_check_errhint("Name one network interface, such as eth0.");
+    return strlen(*name) < IF_NAMESIZE && !strpbrk(*name, ", =^");
+}
 
 void _PG_init(void)
 {
-    DefineCustomEnumVariable("gbm.device", "The device that trains and scores batches.", NULL, &gbm_device,
-                             gbm_device, DEVICE_NAMES, PGC_USERSET, 0, NULL, NULL, NULL);
+    DefineCustomStringVariable("gbm.device", "The devices that train and score batches.", NULL, &device_text,
+                               "auto", PGC_USERSET, 0, check_device, assign_device, NULL);
+    DefineCustomIntVariable("gbm.max_jobs", "How many jobs may train at once.", "Further ones wait their turn.",
+                            &gbm_max_jobs, gbm_max_jobs, 1, 100, PGC_SUSET, 0, NULL, NULL, NULL);
+    DefineCustomIntVariable("gbm.rank_timeout", "How long a job waits for one of its ranks.", NULL,
+                            &gbm_rank_timeout, gbm_rank_timeout, 1, INT_MAX / 1000, PGC_SUSET, GUC_UNIT_S, NULL,
+                            NULL, NULL);
+    DefineCustomStringVariable("gbm.network_interface", "The network interface on which shards train together.",
+                               "Empty means that they do not.", &gbm_network_interface, "", PGC_SUSET, 0,
+                               check_interface, NULL, NULL);
     DefineCustomIntVariable("gbm.max_threads", "The most threads, and scanning processes, of one job.",
                             "0 means as many as there are CPUs.", &gbm_max_threads, gbm_max_threads, 0, 1024,
                             PGC_SUSET, 0, NULL, NULL, NULL);
@@ -55,11 +81,6 @@ void _PG_init(void)
     scan_install();
     batching_install();
     batch_rows_install();
-}
-
-bool may_use_gpu(void)
-{
-    return !gbm_gpu_role[0] || has_privs_of_role(GetUserId(), get_role_oid(gbm_gpu_role, true));
 }
 
 /* Reads up to two numbers from a file, and returns how many there were. */

@@ -10,15 +10,11 @@
 
 #include "model/host.h"
 
-typedef enum DeviceKind { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA } DeviceKind;
-
-extern int gbm_device;
 extern int gbm_memory_limit, gbm_gpu_memory_limit; /* kB */
-extern int gbm_idle_timeout;                       /* seconds */
-
+extern int gbm_idle_timeout, gbm_rank_timeout;     /* seconds */
+extern int gbm_max_jobs;
 extern bool gbm_enable_batching;
-
-bool may_use_gpu(void);
+extern char *gbm_gpu_role, *gbm_network_interface;
 
 /* gbm.max_threads, or the CPUs that this process may use if those are fewer. */
 int gbm_thread_limit(void);

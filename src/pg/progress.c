@@ -19,7 +19,8 @@
 
 typedef struct ProgressFile {
     Progress progress; /* the engine's part */
-    int32 gpu, pid;
+    char device[80];
+    int32 pid;
     Oid user, database;
     TimestampTz server_start; /* a crash can leave the file behind */
     char name[256];
@@ -49,16 +50,25 @@ int progress_open(const char *model_name)
     own->on_reset = (MemoryContextCallback){.func = remove_file, .arg = own};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &own->on_reset);
     ProgressFile contents = {
-        {.loss = NAN, .seconds_left = NAN}, NO_GPU, MyProcPid, GetUserId(), MyDatabaseId, PgStartTime, ""};
+        {.loss = NAN, .seconds_left = NAN}, "", MyProcPid, GetUserId(), MyDatabaseId, PgStartTime, ""};
     strlcpy(contents.name, model_name ? model_name : "", sizeof contents.name);
     if (write(own->file, &contents, sizeof contents) != sizeof contents)
         ereport(ERROR, errcode_for_file_access(), errmsg("could not write file \"%s\": %m", own->path));
     return own->file;
 }
 
-void progress_set_device(int file, int gpu)
+void progress_set_device(int file, const char *name)
 {
-    ssize_t written pg_attribute_unused() = pwrite(file, &gpu, sizeof gpu, offsetof(ProgressFile, gpu));
+    ProgressFile contents;
+    strlcpy(contents.device, name, sizeof contents.device);
+    ssize_t written pg_attribute_unused() =
+        pwrite(file, contents.device, strlen(contents.device) + 1, offsetof(ProgressFile, device));
+}
+
+void progress_set_phase(int file, Phase phase, uint64 rows)
+{
+    Progress progress = {phase, .rows = rows, .loss = NAN, .seconds = NAN, .seconds_left = NAN};
+    ssize_t written pg_attribute_unused() = pwrite(file, &progress, sizeof progress, 0);
 }
 
 /* Returns false for a job that has ended, and removes what it may have left. */
@@ -87,7 +97,7 @@ static bool may_watch(Oid function, const ProgressFile *job)
 PG_FUNCTION_INFO_V1(gbm_running_jobs);
 Datum gbm_running_jobs(PG_FUNCTION_ARGS)
 {
-    static const char *const PHASES[] = {"reading", "binning", "boosting", "refitting"};
+    static const char *const PHASES[] = {"queued", "reading", "binning", "boosting", "refitting"};
     InitMaterializedSRF(fcinfo, 0);
     DIR *directory = AllocateDir(SOCKET_DIRECTORY);
     for (const struct dirent *entry; (entry = ReadDir(directory, SOCKET_DIRECTORY));) {
@@ -97,10 +107,10 @@ Datum gbm_running_jobs(PG_FUNCTION_ARGS)
             !may_watch(fcinfo->flinfo->fn_oid, &job))
             continue;
         const Progress *now = &job.progress;
-        bool is_early = now->phase < PHASE_BOOSTING;
+        bool is_early = now->rounds == 0;
         Datum values[] = {Int32GetDatum(job.pid),
                           CStringGetTextDatum(job.name),
-                          CStringGetTextDatum(device_name(job.gpu)),
+                          CStringGetTextDatum(job.device),
                           CStringGetTextDatum(PHASES[now->phase % lengthof(PHASES)]),
                           Int64GetDatum((int64)now->rows),
                           Int32GetDatum((int32)now->round),
@@ -111,14 +121,14 @@ Datum gbm_running_jobs(PG_FUNCTION_ARGS)
                           Float8GetDatum(now->seconds_left)};
         bool nulls[] = {false,
                         !job.name[0],
-                        false,
+                        !job.device[0],
                         false,
                         false,
                         is_early,
                         is_early,
                         is_early,
                         isnan(now->loss),
-                        false,
+                        isnan(now->seconds),
                         isnan(now->seconds_left)};
         put_row(fcinfo, values, nulls);
     }

@@ -200,7 +200,7 @@ static void take_options(Recipe *recipe, Jsonb *json)
 
 Recipe recipe_parse(Jsonb *json)
 {
-    Recipe recipe = {.device = {gbm_device, 0},
+    Recipe recipe = {.device = gbm_device,
                      .given = GBM_NEW(const JsonbValue *, OPTION_COUNT),
                      .given_as = GBM_NEW(const char *, OPTION_COUNT)};
     for (size_t i = 0; i < OPTION_COUNT; i++)

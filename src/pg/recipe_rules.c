@@ -33,15 +33,7 @@ static bool is_object(const JsonbValue *value)
 
 static void read_device(Recipe *recipe, const JsonbValue *value)
 {
-    const char *text = option_string("device", value);
-    size_t digits = strncmp(text, "cuda:", 5) == 0 ? strspn(text + 5, "0123456789") : 0;
-    if (strcmp(text, "auto") == 0 || strcmp(text, "cpu") == 0)
-        recipe->device = (DeviceChoice){text[0] == 'a' ? DEVICE_AUTO : DEVICE_CPU, 0};
-    else if (strcmp(text, "cuda") == 0 || strcmp(text, "gpu") == 0)
-        recipe->device = (DeviceChoice){DEVICE_CUDA, 0};
-    else if (digits >= 1 && digits <= 3 && !text[5 + digits])
-        recipe->device = (DeviceChoice){DEVICE_CUDA, pg_strtoint32(text + 5)};
-    else
+    if (!parse_devices(option_string("device", value), &recipe->device))
         fail_option("device", value);
 }
 

@@ -5,7 +5,6 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "pg/block_scoring.h"
 #include "pg/scan.h"
 
 /* Small enough that a message fits the queue to the leader, which may be busy with a block of its own. */
@@ -41,7 +40,7 @@ static void begin_block(ScoringSink *sink)
 {
     current_batch(sink)->keys.size = current_batch(sink)->offsets.size = 0;
     encoder_begin_block(sink->encoder, &sink->writer,
-                        sink->plan.uses_gpu ? stream_block(&sink->stream) : sink->cpu_block);
+                        sink->plan.jobs.count ? stream_block(&sink->stream) : sink->cpu_block);
 }
 
 static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positions)
@@ -59,8 +58,8 @@ static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positi
     get_typlenbyval(sink->plan.key_type, &sink->key_length, &sink->is_key_by_value);
 
     sink->most_rows = most_block_rows(sink->loaded, sink->plan.explains);
-    if (sink->plan.uses_gpu) {
-        sink->stream = stream_open(sink->plan.ticket);
+    if (sink->plan.jobs.count) {
+        sink->stream = open_scoring_stream(&sink->plan.jobs);
     } else {
         sink->cpu_block = palloc(BLOCK_BYTES);
         sink->most_rows = Min(sink->most_rows, sink->plan.explains ? CPU_EXPLAINED_ROWS : CPU_BLOCK_ROWS);
@@ -106,7 +105,7 @@ static bytea *submit_block(ScoringSink *sink)
     size_t size = block_finish(&sink->writer);
     bytea *message;
     batch->rows = sink->writer.block->rows;
-    if (sink->plan.uses_gpu) {
+    if (sink->plan.jobs.count) {
         stream_send_block(&sink->stream, size);
         message = stream_is_full(&sink->stream) ? await_message(sink) : NULL;
     } else {

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-Stream stream_open(Ticket ticket)
+Stream stream_open(Ticket ticket, int patience)
 {
-    EngineLink *link = engine_connect((Hello){.request = REQUEST_STREAM, .ticket = ticket});
+    EngineLink *link = engine_connect((Hello){.request = REQUEST_STREAM, .ticket = ticket}, patience);
     /* Taking the pages now turns a lack of memory into an error, where touching them later would raise SIGBUS. */
     int memory = memfd_create("pg_gbm ring", MFD_CLOEXEC);
     void *ring = MAP_FAILED;

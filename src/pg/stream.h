@@ -8,7 +8,7 @@ typedef struct Stream {
     uint64 sent, answered;
 } Stream;
 
-Stream stream_open(Ticket ticket);
+Stream stream_open(Ticket ticket, int patience);
 
 /* The block to fill next. It is free unless stream_is_full. */
 void *stream_block(const Stream *stream);

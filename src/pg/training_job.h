@@ -9,7 +9,6 @@
 #include "utils/tuplestore.h"
 
 typedef struct Timing {
-    int gpu;
     double read_seconds, boost_seconds, seconds;
 } Timing;
 
@@ -27,6 +26,7 @@ typedef struct TrainingCall {
 
     bytea *result; /* NULL if the rows were known, or there were none */
     Timing timing;
+    char *device;
     ArrayType *columns; /* the names of those that were read as features */
     FittedRows *fitted_rows;
 } TrainingCall;
@@ -34,10 +34,6 @@ typedef struct TrainingCall {
 /* Parses the options, and fetches any model that they continue. */
 TrainingCall training_call(Oid function, const char *name, const char *target, Jsonb *options);
 void run_training(TrainingCall *call);
-
-/* The source's columns, and the part. */
-#define PART_COLUMN "pg_gbm part"
-TupleDesc withheld_row_type(const Source *source);
 
 static inline bool are_same_rows(const FittedRows *a, const FittedRows *b)
 {

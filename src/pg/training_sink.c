@@ -6,16 +6,20 @@
 #include "model/bounds.h"
 #include "pg/scan.h"
 
+typedef struct Outlet {
+    Stream stream;
+    BlockWriter writer;
+} Outlet;
+
 typedef struct TrainingSink {
     TrainingPlan plan;
     Encoder *encoder;
     Labels labels;
     ColumnReader *target;
-    Stream stream;
-    BlockWriter writer;
+    Outlet outlets[MAX_LOCAL_RANKS];
     TupleDesc row_type;
-    TrainingNews news;
-    RowSet seen, fitted; /* by this job, and by the version that it may replace */
+    RowTally tally;
+    RowSet fitted; /* by the version that this job may replace */
     uint64 fitted_bound;
     bool is_drained;
 } TrainingSink;
@@ -27,9 +31,8 @@ static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positi
     size_t skipped = sizeof sink->plan + sink->plan.fitted_bytes;
     const Model *model = model_decode(plan->data + skipped, plan->size - skipped);
     sink->row_type = row_type;
-    sink->news.part = -1;
     if (sink->plan.records_rows)
-        sink->seen = row_set_create();
+        sink->tally.seen = row_set_create();
     if (sink->plan.fitted_bytes) {
         const FittedRows *fitted = (const FittedRows *)(plan->data + sizeof sink->plan);
         sink->fitted = row_set_unpack(fitted);
@@ -38,25 +41,34 @@ static void *begin(const ByteBuffer *plan, TupleDesc row_type, const int *positi
     sink->encoder = encoder_create(model, row_type, positions, dictionary_create());
     sink->labels = labels_open(sink->encoder, sink->plan.objective);
     sink->target = sink->labels.readers[ROLE_TARGET];
-    sink->stream = stream_open(sink->plan.ticket);
-    encoder_begin_block(sink->encoder, &sink->writer, stream_block(&sink->stream));
+    for (int i = 0; i < sink->plan.ranks; i++) {
+        Outlet *outlet = &sink->outlets[i];
+        outlet->stream = stream_open(sink->plan.tickets[i], sink->plan.patience);
+        encoder_begin_block(sink->encoder, &outlet->writer, stream_block(&outlet->stream));
+    }
     return sink;
 }
 
-static void send_block(TrainingSink *sink)
+static void send_block(const TrainingSink *sink, Outlet *outlet)
 {
-    if (sink->writer.block->rows)
-        stream_send_block(&sink->stream, block_finish(&sink->writer));
-    if (stream_is_full(&sink->stream))
-        stream_await_block(&sink->stream);
-    encoder_begin_block(sink->encoder, &sink->writer, stream_block(&sink->stream));
+    if (outlet->writer.block->rows)
+        stream_send_block(&outlet->stream, block_finish(&outlet->writer));
+    if (stream_is_full(&outlet->stream))
+        stream_await_block(&outlet->stream);
+    encoder_begin_block(sink->encoder, &outlet->writer, stream_block(&outlet->stream));
+}
+
+static void send_all_blocks(TrainingSink *sink)
+{
+    for (int i = 0; i < sink->plan.ranks; i++)
+        send_block(sink, &sink->outlets[i]);
 }
 
 static void send_levels(TrainingSink *sink)
 {
     Text records = dictionary_take(sink->encoder->dictionary);
     if (records.length)
-        engine_send(sink->stream.link, MESSAGE_LEVELS, records.bytes, records.length, -1);
+        engine_send(sink->outlets->stream.link, MESSAGE_LEVELS, records.bytes, records.length, -1);
     sink->target->levels = 0;
 }
 
@@ -74,13 +86,18 @@ static bytea *withhold(const TrainingSink *sink, int part, const Datum *values, 
     return join_message(&(TrainingNews){part}, sizeof(TrainingNews), row.data, row.size);
 }
 
-/* Returns its part if it is to be withheld, else -1. A ranking group counts as one row. */
-static int record_row(TrainingSink *sink, const RawRow *row)
+/* A ranking group counts as one row: it goes to one rank, and is withheld whole. */
+static uint64 row_identity(const TrainingSink *sink, const RawRow *row)
 {
     const ColumnReader *group = sink->labels.readers[ROLE_GROUP];
-    uint64 identity = group ? hash_mix(row_key(row, group->number, 0, group->words) + HASH_STEP) : row_hash(row);
-    sink->news.fingerprint += row_hash(row);
-    row_set_add(&sink->seen, identity);
+    return group ? hash_mix(row_key(row, group->number, 0, group->words) + HASH_STEP) : row_hash(row);
+}
+
+/* Returns its part if it is to be withheld, else -1. */
+static int record_row(TrainingSink *sink, const RawRow *row, uint64 identity)
+{
+    sink->tally.fingerprint += row_hash(row);
+    row_set_add(&sink->tally.seen, identity);
     return sink->plan.fitted_bytes ? withheld_part(&sink->fitted, sink->fitted_bound, identity) : -1;
 }
 
@@ -88,18 +105,20 @@ static bytea *add_row(void *state, const Datum *values, const bool *nulls)
 {
     TrainingSink *sink = state;
     Encoder *encoder = sink->encoder;
-    if (!row_is_used(&sink->labels, values, nulls, &sink->news.counts))
+    if (!row_is_used(&sink->labels, values, nulls, &sink->tally.counts))
         return NULL;
     if (encoder->unknown_lengths && encoder_learn_lengths(encoder, values, nulls))
-        send_block(sink);
+        send_all_blocks(sink);
     RawRow row = encoder_encode(encoder, values, nulls);
     check_labels(&sink->labels, &row, nulls);
-    int part = sink->plan.records_rows ? record_row(sink, &row) : -1;
+    uint64 identity = row_identity(sink, &row);
+    int part = sink->plan.records_rows ? record_row(sink, &row, identity) : -1;
     if (part >= 0)
         return withhold(sink, part, values, nulls);
-    while (!encoder_append(encoder, &sink->writer, &row))
-        send_block(sink);
-    sink->news.counts.sent++;
+    Outlet *outlet = &sink->outlets[(identity & UINT32_MAX) * sink->plan.ranks >> 32];
+    while (!encoder_append(encoder, &outlet->writer, &row))
+        send_block(sink, outlet);
+    sink->tally.counts.sent++;
 
     if (sink->target->levels > MAX_CLASSES && !has_spelling_variants(&sink->target->value))
         gbm_fail(SQLSTATE_PROGRAM_LIMIT, TOO_MANY_CLASSES_HINT, TOO_MANY_CLASSES_MESSAGE,
@@ -115,13 +134,34 @@ static bytea *drain(void *state)
     if (sink->is_drained)
         return NULL;
     sink->is_drained = true;
-    send_block(sink);
+    send_all_blocks(sink);
     send_levels(sink);
-    stream_end(&sink->stream);
-    sink->news.bound = sink->seen.bound;
-    sink->news.member_count = sink->seen.count;
-    return join_message(&sink->news, sizeof sink->news, row_set_members(&sink->seen),
-                        sink->seen.count * sizeof(uint64));
+    for (int i = 0; i < sink->plan.ranks; i++)
+        stream_end(&sink->outlets[i].stream);
+    return tally_pack(&sink->tally);
 }
 
 const Sink TRAINING_SINK = {begin, add_row, drain};
+
+bytea *tally_pack(RowTally *tally)
+{
+    TrainingNews news = {-1, tally->seen.count, tally->counts, tally->seen.bound, tally->fingerprint};
+    return join_message(&news, sizeof news, row_set_members(&tally->seen), tally->seen.count * sizeof(uint64));
+}
+
+void tally_add(RowTally *tally, const char *message, size_t size)
+{
+    TrainingNews news = {0};
+    memcpy(&news, message, Min(size, sizeof news));
+    if (size != sizeof news + news.member_count * sizeof(uint64))
+        ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION), errmsg("a count of rows is malformed"));
+    tally->counts.sent += news.counts.sent;
+    tally->counts.without_target += news.counts.without_target;
+    tally->counts.without_weight += news.counts.without_weight;
+    tally->fingerprint += news.fingerprint;
+    row_set_lower_bound(&tally->seen, news.bound);
+    for (uint64 i = 0, member; tally->seen.slots && i < news.member_count; i++) {
+        memcpy(&member, message + sizeof news + i * sizeof member, sizeof member);
+        row_set_add(&tally->seen, member);
+    }
+}

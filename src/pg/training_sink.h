@@ -7,7 +7,8 @@
 
 /* After it come the FittedRows to withhold new rows from, if any, and the model with the columns to read. */
 typedef struct TrainingPlan {
-    Ticket ticket;
+    int ranks, patience;
+    Ticket tickets[MAX_LOCAL_RANKS];
     size_t dictionary_limit, fitted_bytes;
     Objective objective;
     bool records_rows;
@@ -23,3 +24,14 @@ typedef struct TrainingNews {
     RowCounts counts;
     uint64 bound, fingerprint;
 } TrainingNews;
+
+/* What is known of the rows that were read. */
+typedef struct RowTally {
+    RowCounts counts;
+    uint64 fingerprint;
+    RowSet seen; /* zeros unless the rows are recorded */
+} RowTally;
+
+/* To a last message and from one, which may have come from a shard. */
+bytea *tally_pack(RowTally *tally);
+void tally_add(RowTally *tally, const char *message, size_t size);

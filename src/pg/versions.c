@@ -87,7 +87,7 @@ static void insert_version(Oid function, const Version *version, int32 number)
     const Model *model = model_open(version->model);
     const Curve *curve = model_score_curve(model);
     Origin origin = version->origin ? *version->origin : (Origin){0};
-    TrainingCall training = version->training ? *version->training : (TrainingCall){.timing = {0, NAN, NAN, NAN}};
+    TrainingCall training = version->training ? *version->training : (TrainingCall){.timing = {NAN, NAN, NAN}};
     REGISTRY_SQL(
         function,
         "INSERT INTO @.gbm_versions (name, version, model, outcome, objective, rows, features, trees, metric,"
@@ -99,8 +99,7 @@ static void insert_version(Oid function, const Version *version, int32 number)
         text_parameter(version->outcome), text_parameter(from_utf8(model->objective)),
         INT_PARAMETER((int64)model->rows), INT_PARAMETER(model->feature_count), INT_PARAMETER(model->tree_count),
         text_parameter(model->curve_count ? from_utf8(model->curves[model->curve_count - 1].metric) : NULL),
-        float_parameter(curve ? curve->values[model->rounds - 1] : NAN),
-        text_parameter(version->training ? device_name(training.timing.gpu) : NULL),
+        float_parameter(curve ? curve->values[model->rounds - 1] : NAN), text_parameter(training.device),
         float_parameter(training.timing.read_seconds), float_parameter(training.timing.boost_seconds),
         float_parameter(training.timing.seconds), text_parameter(origin.source), text_parameter(origin.target),
         POINTER_PARAMETER(JSONBOID, origin.options), text_parameter(origin.query),

@@ -2,6 +2,7 @@
  * list. */
 #pragma once
 
+#include "boost/steps/combine.h"
 #include "boost/steps/cox.h"
 #include "boost/steps/lanes.h"
 #include "boost/steps/leaves.h"
@@ -21,6 +22,10 @@
     X(line_up_margins, 5) \
     X(regroup, 50) \
     X(commit_choices, 20) \
+    X(collect_roots, 2) \
+    X(spread_roots, 2) \
+    X(collect_leaves, 2) \
+    X(spread_leaves, 2) \
     X(prune, 2) \
     X(set_leaf_values, 10) \
     X(count_residuals, 5) \

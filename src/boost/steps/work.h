@@ -96,6 +96,7 @@ typedef struct Work {
     Level level;
     uint32_t node_bound, count, run_rows;
     const uint32_t *numbers;
+    Sums *node_sums;
 
     Lineup lineup;
     Sorting sorting;
