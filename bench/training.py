@@ -1,6 +1,7 @@
 """Loads each shape and prints pg_gbm and the peers side by side: seconds to read and bin, to boost, and test loss."""
 
 import argparse
+import functools
 import importlib
 from typing import Any
 
@@ -29,6 +30,7 @@ def options_for(shape: Shape, device: str) -> dict[str, Any]:
     return options | ({"objective": "multi:softprob"} if shape.classes > 2 else {})
 
 
+@functools.lru_cache(maxsize=1)
 def load_shape(shape: Shape) -> Data:
     data = shape.make(shape)
     database.load("train", data.columns | {"y": data.y}, slice(0, shape.rows))
@@ -37,7 +39,7 @@ def load_shape(shape: Shape) -> Data:
 
 
 def run_shape(name: str, shape: Shape, device: str, peers: list[str]) -> None:
-    data = load_shape(shape)
+    data = load_shape(Shape(*shape[:4], rounds=0, depth=0))  # neighbours with the same data share it
     options, y_test = options_for(shape, device), data.y[shape.rows :]
     database.train("train", "y", options | {"n_estimators": 1})  # warms the context and the table
     summary = database.train("train", "y", options)

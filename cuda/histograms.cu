@@ -8,21 +8,14 @@
  */
 #include "common.cuh"
 
-#ifndef H_THREADS
-#define H_THREADS 1024
-#define H_BLOCKS 1
-#define H_FLIGHT 2
-#define H_PIPE 0
-#define H_COST 1024
-#endif
-constexpr unsigned THREADS = H_THREADS, WARPS = THREADS / WARP, ROWS_IN_FLIGHT = H_FLIGHT,
-                   BLOCKS_PER_MULTIPROCESSOR = H_BLOCKS;
+constexpr unsigned THREADS = 1024, WARPS = THREADS / WARP;
 constexpr unsigned TABLE_BINS = 256, TABLE_CELLS = GROUP_WIDTH * TABLE_BINS,
                    TABLE_BYTES = 2 * TABLE_CELLS * sizeof(uint32_t);
-constexpr unsigned SHARED_BYTES = TABLE_BYTES + GROUP_WIDTH * sizeof(uint32_t); /* a turned table is padded */
+
+static_assert(TABLE_BYTES <= 64 * KIB, "Turing has no more shared memory");
 
 /* Clearing and flushing the table costs about as much as so many rows. Below the second figure it is not used. */
-constexpr unsigned NODE_COST = H_COST, LEAST_TABLE_ROWS = 64;
+constexpr unsigned NODE_COST = 1024, LEAST_TABLE_ROWS = 64;
 
 struct Stretch {
     uint32_t output;
@@ -156,70 +149,30 @@ static __device__ __forceinline__ void fill_group_table(const Grower &grower, co
         uint32_t position = base + steps * STEP + lane_id() / 2;
         return position < positions.end ? stretch.at(position) : Listed{0, 0};
     };
-    auto add = [&](Listed listed, uint4 bins) {
-        listed = stretch.passed(listed);
+    Listed next = entry(0), later = entry(1);
+    uint4 next_bins = __ldg(halves + (size_t)next.row * 2);
+    for (; base < positions.end; base += STEP) {
+        const Listed listed = stretch.passed(next);
+        const uint4 bins = next_bins;
+        next = later;
+        next_bins = __ldg(halves + (size_t)next.row * 2);
+        later = entry(2);
         if (listed.packed & 0xffff)
             add_half_row(table, bins, listed.packed);
         for (uint32_t lanes = __ballot_sync(WHOLE_WARP, listed.packed == PACKED_OUTLIER) & 0x55555555; lanes;
              lanes &= lanes - 1)
             add_row_directly(grower, page, stretch.histogram, stretch.shift,
                              Listed{__shfl_sync(WHOLE_WARP, listed.row, __ffs((int)lanes) - 1), PACKED_OUTLIER});
-    };
-#if H_PIPE
-    Listed listed[ROWS_IN_FLIGHT], later[ROWS_IN_FLIGHT];
-    uint4 bins[ROWS_IN_FLIGHT];
-#pragma unroll
-    for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
-        listed[i] = entry(i);
-        later[i] = entry(ROWS_IN_FLIGHT + i);
     }
-#pragma unroll
-    for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
-        bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
-    for (; base < positions.end; base += STEP * ROWS_IN_FLIGHT) {
-        Listed now[ROWS_IN_FLIGHT];
-        uint4 bins_now[ROWS_IN_FLIGHT];
-#pragma unroll
-        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
-            now[i] = listed[i];
-            bins_now[i] = bins[i];
-            listed[i] = later[i];
-        }
-#pragma unroll
-        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
-            bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
-            later[i] = entry(2 * ROWS_IN_FLIGHT + i);
-        }
-#pragma unroll
-        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
-            add(now[i], bins_now[i]);
-    }
-#else
-    Listed next[ROWS_IN_FLIGHT];
-#pragma unroll
-    for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
-        next[i] = entry(i);
-    for (; base < positions.end; base += STEP * ROWS_IN_FLIGHT) {
-        Listed listed[ROWS_IN_FLIGHT];
-        uint4 bins[ROWS_IN_FLIGHT];
-#pragma unroll
-        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++) {
-            listed[i] = next[i];
-            bins[i] = __ldg(halves + (size_t)listed[i].row * 2);
-            next[i] = entry(ROWS_IN_FLIGHT + i);
-        }
-#pragma unroll
-        for (unsigned i = 0; i < ROWS_IN_FLIGHT; i++)
-            add(listed[i], bins[i]);
-    }
-#endif
 }
 
-/* The table is first turned in place, so that a warp adds to neighbouring cells of the histogram. */
+/* The table is first turned in place, so that a warp adds to neighbouring cells of the histogram. Each column is
+ * rotated to a bank of its own. */
 static __device__ __forceinline__ void flush_group(const Grower &grower, const Stretch &stretch, Span lanes,
                                                    uint32_t *table)
 {
-    constexpr unsigned COUNT = 2 * TABLE_BINS / WARPS, STRIDE = 2 * TABLE_BINS + 1;
+    constexpr unsigned COUNT = 2 * TABLE_BINS / WARPS, STRIDE = 2 * TABLE_BINS;
+    auto turned = [&](unsigned column, unsigned i) { return table + column * STRIDE + (i + column) % STRIDE; };
     uint32_t values[COUNT];
 #pragma unroll
     for (unsigned i = 0; i < COUNT; i++)
@@ -227,18 +180,17 @@ static __device__ __forceinline__ void flush_group(const Grower &grower, const S
     __syncthreads();
 #pragma unroll
     for (unsigned i = 0; i < COUNT; i++)
-        table[lane_id() * STRIDE + i * WARPS + threadIdx.x / WARP] = values[i];
+        *turned(lane_id(), i * WARPS + threadIdx.x / WARP) = values[i];
     __syncthreads();
     for (unsigned column = threadIdx.x / WARP; lanes.begin + column < lanes.end; column += WARPS) {
         const BinColumn stored = grower.lanes[lanes.begin + column];
 #pragma unroll 4
         for (unsigned i = lane_id(); i < 2 * stored.bins; i += WARP)
-            flush_cell(table[column * STRIDE + i], stretch.histogram + stored.first_cell + i / 2, stretch.shift);
+            flush_cell(*turned(column, i), stretch.histogram + stored.first_cell + i / 2, stretch.shift);
     }
 }
 
-static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-    sum_groups(Grower grower, Page page, Level level)
+static __global__ void __launch_bounds__(THREADS) sum_groups(Grower grower, Page page, Level level)
 {
     await_previous_kernel();
     extern __shared__ uint4 shared[];
@@ -264,8 +216,7 @@ static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
 }
 
 /* A column with more bins than the table has cells goes straight to the histogram, where its rows seldom meet. */
-static __global__ void RESIDENT(THREADS, BLOCKS_PER_MULTIPROCESSOR)
-    sum_wide_columns(Grower grower, Page page, Level level)
+static __global__ void __launch_bounds__(THREADS) sum_wide_columns(Grower grower, Page page, Level level)
 {
     await_previous_kernel();
     extern __shared__ uint4 shared[];
@@ -329,7 +280,7 @@ static __global__ void clear_histograms(Grower grower, Level level)
 
 void cuda_prepare_kernels()
 {
-    check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES),
+    check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
                "load its kernels");
     check_cuda(cudaFuncSetAttribute(sum_wide_columns, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
                "load its kernels");
@@ -350,9 +301,8 @@ void cuda_clear_histograms(const Grower *grower, Level level)
 static dim3 level_grid(const Grower *grower, const Page *page, Level level, unsigned parts, unsigned waves)
 {
     size_t tiles = page->rows / (2 * NODE_COST) + 2 * level.pairs;
-    return dim3(
-        blocks_per_layer(tiles, GBM_MAX(parts, 1) * (size_t)grower->outputs, BLOCKS_PER_MULTIPROCESSOR * waves),
-        parts, grower->outputs);
+    return dim3(blocks_per_layer(tiles, GBM_MAX(parts, 1) * (size_t)grower->outputs, waves), parts,
+                grower->outputs);
 }
 
 void cuda_add_histograms(const Grower *grower, const Page *page, Level level)
@@ -360,8 +310,7 @@ void cuda_add_histograms(const Grower *grower, const Page *page, Level level)
     unsigned groups = group_count(grower->lane_count);
     /* Several outputs differ in their work, and smaller blocks even that out. */
     unsigned waves = grower->outputs > 1 && level.depth > 0 ? 2 : 1;
-    launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, SHARED_BYTES, *grower, *page,
-           level);
+    launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, TABLE_BYTES, *grower, *page, level);
     launch(sum_wide_columns, level_grid(grower, page, level, grower->storage.wide_columns, waves), THREADS,
            TABLE_BYTES, *grower, *page, level);
     if (page->row_entries)

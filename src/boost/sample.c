@@ -50,21 +50,37 @@ static Sampled *find_member(const Shard *shard, uint64_t hash)
     return &shard->members[slot];
 }
 
-static void rebuild_shard(Shard *shard, size_t capacity)
+static void grow_shard(Shard *shard)
 {
     Sampled *old = shard->members;
     size_t old_capacity = shard->capacity;
-    shard->members = GBM_NEW(Sampled, capacity);
-    shard->capacity = capacity;
-    shard->count = shard->cost = 0;
+    shard->capacity = GBM_MAX(old_capacity * 8, 256);
+    shard->members = GBM_NEW(Sampled, shard->capacity);
     for (size_t slot = 0; slot < old_capacity; slot++)
-        if (old[slot].copies && old[slot].hash <= shard->bound) {
+        if (old[slot].copies)
             *find_member(shard, old[slot].hash) = old[slot];
-            shard->count++;
-            shard->cost += old[slot].cost;
-        }
     if (old)
         gbm_free(old);
+}
+
+/* In place, since fresh memory would cost page faults under the lock. It starts at a gap, where no search goes on.
+ */
+static void halve_bound(Shard *shard)
+{
+    size_t gap = 0;
+    while (shard->members[gap].copies)
+        gap++;
+    shard->bound = shard->bound / 2;
+    for (size_t i = 1; i < shard->capacity; i++) {
+        Sampled *slot = &shard->members[(gap + i) & (shard->capacity - 1)], member = *slot;
+        slot->copies = 0;
+        if (member.copies && member.hash <= shard->bound) {
+            *find_member(shard, member.hash) = member;
+        } else if (member.copies) {
+            shard->count--;
+            shard->cost -= member.cost;
+        }
+    }
 }
 
 /* Counts what is present, since a block's layout depends on which rows came before. */
@@ -80,7 +96,7 @@ static uint32_t row_cost(const RawRow *row, uint32_t stride, bool has_span)
 static Sampled *add_copies(Shard *shard, uint64_t hash, uint32_t copies)
 {
     if (shard->count * 4 >= shard->capacity * 3)
-        rebuild_shard(shard, GBM_MAX(shard->capacity * 4, 128));
+        grow_shard(shard);
     Sampled *member = hash <= shard->bound ? find_member(shard, hash) : NULL;
     if (!member || (member->copies += copies) > copies)
         return NULL;
@@ -92,10 +108,8 @@ static void charge(Shard *shard, Sampled *member, uint32_t cost)
 {
     shard->count++;
     shard->cost += member->cost = cost;
-    while (shard->cost > SHARD_BUDGET) {
-        shard->bound = shard->bound / 2;
-        rebuild_shard(shard, shard->capacity);
-    }
+    while (shard->cost > SHARD_BUDGET)
+        halve_bound(shard);
 }
 
 typedef struct Offer {

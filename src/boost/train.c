@@ -4,6 +4,10 @@
 #include "boost/holdout.h"
 #include "boost/storage.h"
 
+/* A job that holds so much of a GPU gives back what its raw rows left. For a smaller one that is not worth the
+ * time. */
+#define TRIMMED_BYTES (2048 * MIB)
+
 /* The target is coded like one more feature, whose categories are the classes. */
 static Binner make_binner(const Intake *intake, const Task *task, const Options *options,
                           const Storage *shared_storage)
@@ -86,6 +90,8 @@ ByteBuffer finish_training(Booster *booster)
 {
     const Task *task = booster->task;
     Model *model = booster->model;
+    if (booster->store->device_used > TRIMMED_BYTES)
+        booster->device->trim();
     booster_run(booster);
     if (booster->options->only_evaluates || booster->options->folds) {
         model->feature_count = model->derived_count = 0;

@@ -1,4 +1,10 @@
-/* The operations of CPU_DEVICE; boost/device.h says what each does. */
+/*
+ * The operations of CPU_DEVICE; boost/device.h says what each does.
+ *
+ * Hot loops make several loads before any store whose address depends on one. Where speculative store bypass is
+ * off, as in many containers and virtual machines, each load waits for all earlier stores' addresses, at a fifth
+ * the speed.
+ */
 #pragma once
 
 #include "boost/device.h"

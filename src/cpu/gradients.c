@@ -35,9 +35,17 @@ static void count_magnitudes(const Tile *tile)
     enum { WAYS = 4 };
     Magnitudes counts[WAYS] = {0}, *all = &tile->grower->magnitudes[tile->output];
     const Gradient *gradients = tile->page->gradients + tile->output * tile->page->pitch;
-    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++) {
-        counts[r % WAYS].g[magnitude_of(gradients[r].g)]++;
-        counts[r % WAYS].h[magnitude_of(gradients[r].h)]++;
+    /* The rows that pad a page have magnitude 0, which nothing reads. */
+    for (uint32_t r = tile->rows.begin; r < tile->rows.end; r += WAYS) {
+        uint32_t g[WAYS], h[WAYS];
+        for (int way = 0; way < WAYS; way++) {
+            g[way] = magnitude_of(gradients[r + way].g);
+            h[way] = magnitude_of(gradients[r + way].h);
+        }
+        for (int way = 0; way < WAYS; way++) {
+            counts[way].g[g[way]]++;
+            counts[way].h[h[way]]++;
+        }
     }
     for (int m = 0; m < MAGNITUDES; m++) {
         uint32_t g = 0, h = 0;

@@ -108,20 +108,25 @@ static void add_row_directly(const Summing *summing, const Stretch *stretch, Par
 GBM_INLINE uint32_t *fill_table(int64_t *table, const uint8_t *group, Rows rows, Span positions, uint32_t lanes,
                                 uint32_t *outliers)
 {
-    for (uint32_t position = positions.begin; position < positions.end; position++) {
+    const uint32_t last = positions.end - 1;
+    Listed next = row_at(rows, positions.begin);
+    for (uint32_t position = positions.begin; position <= last; position++) {
+        const Listed listed = next;
+        uint64_t words[GROUP_WIDTH / 8];
+        for (size_t w = 0; w < divide_up(lanes, 8); w++)
+            memcpy(&words[w], group + (size_t)listed.row * GROUP_WIDTH + 8 * w, 8);
+        next = row_at(rows, GBM_MIN(position + 1, last));
         if (rows.list)
-            __builtin_prefetch(group + (size_t)rows.list[GBM_MIN(position + PREFETCH_ROWS, positions.end - 1)].row *
-                                           GROUP_WIDTH);
-        Listed listed = row_at(rows, position);
+            __builtin_prefetch(group +
+                               (size_t)rows.list[GBM_MIN(position + PREFETCH_ROWS, last)].row * GROUP_WIDTH);
         if (listed.packed == PACKED_OUTLIER) {
             *outliers++ = listed.row;
             continue;
         }
-        const uint8_t *bins = group + (size_t)listed.row * GROUP_WIDTH;
         int64_t fused = fuse(listed.packed);
-#pragma GCC unroll 32
+        GBM_UNROLL
         for (size_t lane = 0; lane < lanes; lane++)
-            table[lane * LANE_CELLS + bins[lane]] += fused;
+            table[lane * LANE_CELLS + (words[lane / 8] >> lane % 8 * 8 & 0xff)] += fused;
     }
     return outliers;
 }

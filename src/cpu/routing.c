@@ -30,6 +30,31 @@ static Stint *tile_stints(const Tile *tile)
 
 typedef enum Test { TEST_RANGE, TEST_SET, TEST_ANY } Test;
 
+typedef uint8_t EightRows __attribute__((vector_size(8 * sizeof(TileRow)), aligned(1), may_alias));
+
+GBM_INLINE EightRows shuffle_bytes(EightRows bytes, EightRows order)
+{
+#ifdef __clang__ /* it has no such builtin, and finds the instruction by itself */
+    EightRows shuffled;
+    for (unsigned i = 0; i < sizeof shuffled; i++)
+        shuffled[i] = bytes[order[i] % sizeof shuffled];
+    return shuffled;
+#else
+    return __builtin_shuffle(bytes, order);
+#endif
+}
+
+/* For each mask of eight rows, the shuffle that brings those with a set bit to the front. */
+static EightRows pickers[256];
+
+__attribute__((constructor)) static void make_pickers(void)
+{
+    for (unsigned mask = 0; mask < 256; mask++)
+        for (unsigned byte = 0, end = 0; byte < sizeof(EightRows); byte++)
+            if (mask >> byte / 2 & 1)
+                pickers[mask][end++] = (uint8_t)byte;
+}
+
 static const uint8_t *tile_column(const Tile *tile, Route route)
 {
     return tile->page->columns + (route.flags & ROUTE_BY_PLACE ? 0 : route.source) * tile->page->pitch +
@@ -53,24 +78,41 @@ GBM_INLINE uint32_t partition(const Tile *tile, Route route, Test test, TileRow 
                    width = (flips ? right : left) - from;
     TileRow seconds[MOST_TILE_ROWS];
     size_t second_count = 0;
+    for (size_t first = 0; first < count; first += 64) {
+        const size_t size = GBM_MIN(count - first, 64);
+        uint64_t goes_second = 0;
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        size_t row = rows[i];
-        __builtin_prefetch(next_column + row);
-        __builtin_prefetch(packed + row);
-        rows[i - second_count] = seconds[second_count] = (TileRow)row;
-        second_count += test == TEST_RANGE ? column[row] - from < width
-                        : test == TEST_SET
-                            ? bitset_has(set, column[row]) ^ flips
-                            : route_child(grower, tile->output, route,
-                                          route_bin(grower, tile->page, route, tile->rows.begin + (uint32_t)row)) -
-                                  route.first_child;
+        for (size_t i = size; i-- > 0;) {
+            size_t row = rows[first + i];
+            __builtin_prefetch(next_column + row);
+            __builtin_prefetch(packed + row);
+            goes_second +=
+                goes_second +
+                (test == TEST_RANGE ? column[row] - from < width
+                 : test == TEST_SET
+                     ? bitset_has(set, column[row]) ^ flips
+                     : route_child(grower, tile->output, route,
+                                   route_bin(grower, tile->page, route, tile->rows.begin + (uint32_t)row)) -
+                           route.first_child);
+        }
+        size_t i = first;
+        for (; i + 8 <= first + size; i += 8, goes_second >>= 8) {
+            const EightRows eight = *(EightRows *)(rows + i), keep = pickers[~goes_second & 0xff],
+                            move = pickers[goes_second & 0xff];
+            *(EightRows *)(rows + i - second_count) = shuffle_bytes(eight, keep);
+            *(EightRows *)(seconds + second_count) = shuffle_bytes(eight, move);
+            second_count += (size_t)__builtin_popcount(goes_second & 0xff);
+        }
+        for (; i < first + size; i++, goes_second >>= 1) {
+            rows[i - second_count] = seconds[second_count] = rows[i];
+            second_count += goes_second & 1;
+        }
     }
     memcpy(rows + count - second_count, seconds, second_count * sizeof *rows);
     return (uint32_t)(count - second_count);
 }
 
-GBM_VECTORIZED static void start_at_root(const Tile *tile)
+GBM_INLINE void start_at_root(const Tile *tile)
 {
     TileRow *order = tile_order(tile);
     uint32_t count = tile->rows.end - tile->rows.begin;
@@ -79,7 +121,7 @@ GBM_VECTORIZED static void start_at_root(const Tile *tile)
     *tile_stints(tile) = (Stint){0, count};
 }
 
-static void step_down(const Tile *tile)
+GBM_VECTORIZED static void step_down(const Tile *tile)
 {
     const Route *routes = tile->grower->routes + node_index(tile->grower, tile->output, 0);
     const uint32_t count = tile->rows.end - tile->rows.begin;
@@ -109,6 +151,17 @@ static void step_down(const Tile *tile)
     memcpy(tile_stints(tile), stints, (size_t)(next - stints) * sizeof *stints);
 }
 
+static uint32_t drop_absent(Listed *listed, uint32_t count)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const Listed own = listed[i];
+        listed[kept] = own;
+        kept += own.packed != 0;
+    }
+    return kept;
+}
+
 /* All room is claimed in one go, while this thread has the counters' cache lines. */
 static void route_tile(const Tile *tile)
 {
@@ -130,10 +183,13 @@ static void route_tile(const Tile *tile)
         if (stint->node < first_node || stint->node & unlisted)
             continue;
         uint32_t before = count;
+        bool has_absent = false;
         for (uint32_t i = begin, last = stint->end; i < last; i++) {
-            listed[count] = (Listed){first + order[i], packed[first + order[i]]};
-            count += packed[first + order[i]] != 0;
+            listed[count++] = (Listed){first + order[i], packed[first + order[i]]};
+            has_absent |= packed[first + order[i]] == 0;
         }
+        if (has_absent)
+            count = before + drop_absent(listed + before, count - before);
         end->node = stint->node;
         end++->count = count - before;
     }

@@ -5,47 +5,57 @@
 #include "model/bounds.h"
 #include "pg/source.h"
 
-static void file_reader(Encoder *encoder, ColumnReader *reader)
+/* PLAIN_KINDS for any other column. */
+static PlainKind plain_kind(const ColumnReader *reader)
 {
     TypeKind type = reader->value.type.kind;
     Domain domain = reader->value.domain;
-    PlainKind kind = type == TYPE_FLOAT4 && domain == DOMAIN_FLOAT32    ? PLAIN_FLOAT4
-                     : type == TYPE_FLOAT8 && domain == DOMAIN_FLOAT64  ? PLAIN_FLOAT8
-                     : type == TYPE_INT4 && domain == DOMAIN_INT32      ? PLAIN_INT4
-                     : type == TYPE_NUMERIC && domain <= DOMAIN_FLOAT64 ? PLAIN_NUMERIC
-                                                                        : PLAIN_KINDS;
-    MemoryContext caller = MemoryContextSwitchTo(encoder->context);
-    if (kind == PLAIN_KINDS || reader->column->shape != SHAPE_SCALAR || reader->value.is_categorical)
+    if (reader->position == NOT_READ || reader->column->shape != SHAPE_SCALAR || reader->value.is_categorical)
+        return PLAIN_KINDS;
+    return type == TYPE_FLOAT4 && domain == DOMAIN_FLOAT32    ? PLAIN_FLOAT4
+           : type == TYPE_FLOAT8 && domain == DOMAIN_FLOAT64  ? PLAIN_FLOAT8
+           : type == TYPE_INT4 && domain == DOMAIN_INT32      ? PLAIN_INT4
+           : type == TYPE_NUMERIC && domain == DOMAIN_FLOAT32 ? PLAIN_SHORT_NUMERIC
+           : type == TYPE_NUMERIC && domain == DOMAIN_FLOAT64 ? PLAIN_NUMERIC
+                                                              : PLAIN_KINDS;
+}
+
+static void place_column(Encoder *encoder, ColumnReader *reader, PlainKind kind)
+{
+    Slot *slot = &encoder->slots[reader->number];
+    uint64 end = encoder->stride + (column_is_sparse(reader->column) ? 0 : (uint64)slot->length * reader->words);
+    if (end * sizeof(uint32) > BLOCK_BYTES)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("a row's features take more than 1 MB"),
+                errhint("Exclude some of the arrays."));
+    slot->word = reader->has_length ? encoder->stride : 0;
+    encoder->stride = (uint32)end;
+    if (kind != PLAIN_KINDS) {
+        *BUFFER_PUSH(&encoder->plain[kind].columns, PlainColumn) =
+            (PlainColumn){reader->position, reader->value.missing};
+        *BUFFER_PUSH(&encoder->plain[kind].salts, uint64) = reader->salt;
+    } else if (reader->position != NOT_READ) {
         *BUFFER_PUSH(&encoder->others, ColumnReader *) = reader;
-    else
-        *BUFFER_PUSH(&encoder->plain[kind], PlainColumn) = (PlainColumn){
-            reader->position, encoder->slots[reader->number].word, domain, reader->value.missing, reader->salt};
-    MemoryContextSwitchTo(caller);
+    }
 }
 
 static void lay_out_row(Encoder *encoder)
 {
-    const Model *model = encoder->model;
-    uint64 stride = ROW_SPAN_WORD;
+    ColumnReader *end = encoder->readers + encoder->model->column_count;
+    MemoryContext caller = MemoryContextSwitchTo(encoder->context);
+    encoder->stride = ROW_SPAN_WORD;
     encoder->others.size = 0;
-    for (int kind = 0; kind < PLAIN_KINDS; kind++)
-        encoder->plain[kind].size = 0;
-    for (uint32 c = 0; c < model->column_count; c++)
-        if (column_is_sparse(&model->columns[c]))
-            stride = ROW_SPAN_WORD + 2;
-    for (uint32 c = 0; c < model->column_count; c++) {
-        ColumnReader *reader = &encoder->readers[c];
-        Slot *slot = &encoder->slots[c];
-        slot->word = reader->has_length ? (uint32)stride : 0;
-        stride += column_is_sparse(reader->column) ? 0 : (uint64)slot->length * reader->words;
-        if (stride * sizeof(uint32) > BLOCK_BYTES)
-            ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED), errmsg("a row's features take more than 1 MB"),
-                    errhint("Exclude some of the arrays."));
-        if (reader->position != NOT_READ)
-            file_reader(encoder, reader);
+    for (const ColumnReader *reader = encoder->readers; reader < end; reader++)
+        if (column_is_sparse(reader->column))
+            encoder->stride = ROW_SPAN_WORD + 2;
+    for (PlainKind kind = 0; kind <= PLAIN_KINDS; kind++) {
+        if (kind < PLAIN_KINDS)
+            encoder->plain[kind] = (PlainRun){encoder->stride};
+        for (ColumnReader *reader = encoder->readers; reader < end; reader++)
+            if (plain_kind(reader) == kind)
+                place_column(encoder, reader, kind);
     }
-    encoder->stride = (uint32)stride;
-    encoder->words = MemoryContextAllocZero(encoder->context, stride * sizeof(uint32));
+    encoder->words = GBM_NEW(uint32, encoder->stride);
+    MemoryContextSwitchTo(caller);
 }
 
 static void init_reader(Encoder *encoder, uint32 c, TupleDesc row_type, int position)
@@ -181,39 +191,44 @@ RawRow encoder_end_row(Encoder *encoder)
                     (uint32)BUFFER_COUNT(&encoder->entries, Entry)};
 }
 
-/* Returns these columns' part of the row's hash, which only training needs. */
-GBM_INLINE uint64 encode_plain(const Encoder *encoder, PlainKind kind, const Datum *values, const bool *nulls,
-                               bool hashes)
+GBM_INLINE uint32 plain_words(PlainKind kind)
 {
-    uint32 *const words = encoder->words;
-    uint64 hash = 0;
-    for (const PlainColumn *column = BUFFER_ITEMS(&encoder->plain[kind], PlainColumn),
-                           *end = column + BUFFER_COUNT(&encoder->plain[kind], PlainColumn);
-         column < end; column++) {
+    return kind == PLAIN_FLOAT8 || kind == PLAIN_NUMERIC ? 2 : 1;
+}
+
+GBM_INLINE void encode_plain(const Encoder *encoder, PlainKind kind, const Datum *values, const bool *nulls)
+{
+    const PlainRun *run = &encoder->plain[kind];
+    uint32 *words = encoder->words + run->first_word;
+    for (const PlainColumn *column = BUFFER_ITEMS(&run->columns, PlainColumn),
+                           *end = column + BUFFER_COUNT(&run->columns, PlainColumn);
+         column < end; column++, words += plain_words(kind)) {
         Datum value = values[column->position];
         bool is_null = nulls[column->position];
         Key key = kind == PLAIN_FLOAT4   ? key_of_float(DatumGetFloat4(value))
                   : kind == PLAIN_FLOAT8 ? key_of_double(DatumGetFloat8(value))
                   : kind == PLAIN_INT4   ? key_of_int32(DatumGetInt32(value))
                   : is_null              ? KEY_MISSING
-                                         : key_of_fraction(column->domain, numeric_to_double(value));
-        key &= -(Key)(!is_null & (key != column->missing));
-        hash += hashes && key != KEY_MISSING ? hash_mix(key + column->salt) : 0;
-        store_key(words + column->word,
-                  kind == PLAIN_NUMERIC  ? domain_words(column->domain)
-                  : kind == PLAIN_FLOAT8 ? 2
-                                         : 1,
-                  key);
+                                         : key_of_fraction(kind == PLAIN_NUMERIC ? DOMAIN_FLOAT64 : DOMAIN_FLOAT32,
+                                              numeric_to_double(value));
+        store_key(words, plain_words(kind), key & -(Key)(!is_null & (key != column->missing)));
     }
-    return hash;
 }
 
-GBM_INLINE uint64 encode_all_plain(const Encoder *encoder, const Datum *values, const bool *nulls, bool hashes)
+/* The plain columns' part of the row's hash, which only training needs. */
+GBM_VECTORIZED static uint64 hash_plain(const Encoder *encoder)
 {
-    return encode_plain(encoder, PLAIN_FLOAT4, values, nulls, hashes) +
-           encode_plain(encoder, PLAIN_FLOAT8, values, nulls, hashes) +
-           encode_plain(encoder, PLAIN_INT4, values, nulls, hashes) +
-           encode_plain(encoder, PLAIN_NUMERIC, values, nulls, hashes);
+    uint64 hash = 0;
+    GBM_UNROLL
+    for (PlainKind kind = 0; kind < PLAIN_KINDS; kind++) {
+        const PlainRun *run = &encoder->plain[kind];
+        const uint32 *words = encoder->words + run->first_word;
+        for (size_t i = 0; i < BUFFER_COUNT(&run->salts, uint64); i++) {
+            Key key = load_key(words + i * plain_words(kind), plain_words(kind));
+            hash += hash_mix(key + BUFFER_ITEMS(&run->salts, uint64)[i]) & -(uint64)(key != KEY_MISSING);
+        }
+    }
+    return hash;
 }
 
 RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls)
@@ -221,8 +236,10 @@ RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls)
     encoder_begin_row(encoder);
     const bool is_training = encoder->dictionary != NULL;
     uint32 *const words = encoder->words;
-    uint64 hash = is_training ? encode_all_plain(encoder, values, nulls, true)
-                              : encode_all_plain(encoder, values, nulls, false);
+    GBM_UNROLL
+    for (PlainKind kind = 0; kind < PLAIN_KINDS; kind++)
+        encode_plain(encoder, kind, values, nulls);
+    uint64 hash = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&encoder->others, ColumnReader *); i++) {
         ColumnReader *reader = BUFFER_ITEMS(&encoder->others, ColumnReader *)[i];
         const Slot *slot = &encoder->slots[reader->number];
@@ -244,7 +261,7 @@ RawRow encoder_encode(Encoder *encoder, const Datum *values, const bool *nulls)
             encode_array(encoder, reader, value);
         }
     }
-    encoder->hash += hash;
+    encoder->hash += hash + (is_training ? hash_plain(encoder) : 0);
     return encoder_end_row(encoder);
 }
 

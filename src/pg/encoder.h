@@ -23,14 +23,25 @@ typedef struct ColumnReader {
 } ColumnReader;
 
 /* A scalar number that is no category. Most cells are such, so each kind has a tight loop of its own. */
-typedef enum PlainKind { PLAIN_FLOAT4, PLAIN_FLOAT8, PLAIN_INT4, PLAIN_NUMERIC, PLAIN_KINDS } PlainKind;
+typedef enum PlainKind {
+    PLAIN_FLOAT4,
+    PLAIN_FLOAT8,
+    PLAIN_INT4,
+    PLAIN_SHORT_NUMERIC,
+    PLAIN_NUMERIC,
+    PLAIN_KINDS
+} PlainKind;
 
 typedef struct PlainColumn {
-    uint32 position, word;
-    Domain domain;
+    uint32 position;
     Key missing;
-    uint64 salt;
 } PlainColumn;
+
+/* A kind's keys lie side by side in the row. */
+typedef struct PlainRun {
+    uint32 first_word;
+    ByteBuffer columns, salts;
+} PlainRun;
 
 typedef struct Encoder {
     const Model *model;
@@ -40,8 +51,8 @@ typedef struct Encoder {
     uint32 unknown_lengths;
     int offset_column, exposure_column; /* or -1 */
 
-    ByteBuffer plain[PLAIN_KINDS]; /* PlainColumns */
-    ByteBuffer others;             /* pointers to the readers of the rest */
+    PlainRun plain[PLAIN_KINDS];
+    ByteBuffer others; /* pointers to the readers of the rest */
     Slot *slots;
     uint32 stride;
     uint32 *words; /* the row */

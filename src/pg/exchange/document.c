@@ -56,7 +56,8 @@ static bool read_plain_number(const char **text, double *number)
         long given = strtol(at + 1, (char **)&at, 10);
         exponent += GBM_CLAMP(given, -999, 999);
     }
-    if (!has_digits || (*at > ' ' && *at != ',' && *at != ']') || labs(exponent) >= lengthof(POWERS))
+    if (!has_digits || (*at > ' ' && *at != ',' && *at != ']') || exponent <= -(long)lengthof(POWERS) ||
+        exponent >= (long)lengthof(POWERS))
         return false;
     long double wide = exponent < 0 ? whole / POWERS[-exponent] : whole * POWERS[exponent];
     double rounded = (double)wide;
