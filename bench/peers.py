@@ -81,8 +81,8 @@ def lightgbm_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
 
 
 def falcata_on_shape(shape: Shape, device: str, x: Any, y: np.ndarray) -> Fit:
-    """In its fastest mode."""
-    parameters = lightgbm_parameters(shape, device) | {"quant_mode": "stochastic"}
+    """In its fastest mode, which takes no column of more than 256 categories."""
+    parameters = lightgbm_parameters(shape, device) | ({} if hasattr(x, "columns") else {"quant_mode": "stochastic"})
     return fit_lightgbm(parameters, shape.rounds, x, "falcata", label=y)
 
 

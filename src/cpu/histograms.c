@@ -10,7 +10,9 @@
 #define LEAST_STRETCH_ROWS 4096
 #define LEAST_TABLE_ROWS 96 /* below this, clearing and widening the table costs more than it saves */
 #define PREFETCH_ROWS 48
-#define LOCK_STRIPES 64
+#define DELIVERED_ROWS 256
+#define LOCK_STRIPES 256
+#define PATIENT_PASSES 64 /* after these, it sleeps until a column is free */
 
 typedef struct Stretch {
     uint32_t output;
@@ -33,7 +35,9 @@ typedef struct Rows {
     Level level;
 } Rows;
 
-static pthread_mutex_t stripes[LOCK_STRIPES];
+static struct __attribute__((aligned(64))) {
+    pthread_mutex_t mutex;
+} stripes[LOCK_STRIPES];
 
 static Rows rows_of(const Summing *summing, const Stretch *stretch)
 {
@@ -59,20 +63,6 @@ GBM_VECTORIZED static void add_table(Sums *restrict cells, const int64_t *table,
         cells[b] = sums_add(cells[b], make_sums(table[b] >> 32, (int64_t)(uint32_t)table[b] << shift));
 }
 
-static pthread_mutex_t *lock_cells(const Stretch *stretch, const BinColumn *column)
-{
-    pthread_mutex_t *lock = &stripes[hash_mix((uintptr_t)(stretch->histogram + column->first_cell)) % LOCK_STRIPES];
-    if (stretch->count > 1)
-        pthread_mutex_lock(lock);
-    return stretch->count > 1 ? lock : NULL;
-}
-
-static void unlock_cells(pthread_mutex_t *lock)
-{
-    if (lock)
-        pthread_mutex_unlock(lock);
-}
-
 /* A group of byte columns, or one wide column. */
 typedef struct Part {
     const BinColumn *columns;
@@ -90,17 +80,61 @@ static Part find_part(const Summing *summing, uint32_t number)
     return (Part){grower->lanes + lanes.begin, lanes.end - lanes.begin, group_row(summing->page, number, 0)};
 }
 
-/* The slow path, for outliers and tiny nodes. */
-static void add_row_directly(const Summing *summing, const Stretch *stretch, Part part, Listed listed)
+/* What a task adds to its histogram in one go: its table, if it has one, and rows that take the slow path. */
+typedef struct Delivery {
+    const int64_t *table;
+    uint32_t count, rows[DELIVERED_ROWS];
+    Sums sums[DELIVERED_ROWS];
+} Delivery;
+
+static void deliver_column(const Summing *summing, const Stretch *stretch, Part part, uint32_t c,
+                           const Delivery *delivery)
 {
-    Sums sums = row_sums(summing->grower, summing->page, stretch->output, listed.row, listed.packed,
-                         hessian_shift(summing->grower, summing->level));
-    for (uint32_t c = 0; c < part.count; c++) {
-        uint32_t bin = part.group ? part.group[(size_t)listed.row * GROUP_WIDTH + c]
-                                  : page_load(summing->page, part.columns->offset, part.columns->width, listed.row);
-        Sums *cell = &stretch->histogram[part.columns[c].first_cell + bin];
-        *cell = sums_add(*cell, sums);
+    const BinColumn column = part.columns[c];
+    Sums *cells = stretch->histogram + column.first_cell;
+    if (delivery->table)
+        add_table(cells, delivery->table + (size_t)c * LANE_CELLS, column.bins,
+                  hessian_shift(summing->grower, summing->level));
+    for (uint32_t i = 0; i < delivery->count; i++) {
+        uint32_t row = delivery->rows[i];
+        Sums *cell = &cells[part.group ? part.group[(size_t)row * GROUP_WIDTH + c]
+                                       : page_load(summing->page, column.offset, column.width, row)];
+        *cell = sums_add(*cell, delivery->sums[i]);
     }
+}
+
+/* A node's tasks end at about the same time, so each locks a column at a time, and passes over those that are busy.
+ */
+static void deliver(const Summing *summing, const Stretch *stretch, Part part, Delivery *delivery)
+{
+    uint32_t pending = UINT32_MAX >> (GROUP_WIDTH - part.count);
+    for (uint32_t pass = 0; pending; pass++)
+        for (uint32_t i = 0; i < part.count; i++) {
+            uint32_t c = (i + stretch->number * 5) % part.count;
+            pthread_mutex_t *lock =
+                &stripes[hash_mix((uintptr_t)(stretch->histogram + part.columns[c].first_cell)) % LOCK_STRIPES]
+                     .mutex;
+            if (!(pending >> c & 1) ||
+                (stretch->count > 1 &&
+                 (pass < PATIENT_PASSES ? pthread_mutex_trylock(lock) : pthread_mutex_lock(lock)) != 0))
+                continue;
+            deliver_column(summing, stretch, part, c, delivery);
+            pending &= ~(1U << c);
+            if (stretch->count > 1)
+                pthread_mutex_unlock(lock);
+        }
+    delivery->table = NULL;
+    delivery->count = 0;
+}
+
+static void add_slow_row(const Summing *summing, const Stretch *stretch, Part part, Listed listed,
+                         Delivery *delivery)
+{
+    if (delivery->count == DELIVERED_ROWS)
+        deliver(summing, stretch, part, delivery);
+    delivery->rows[delivery->count] = listed.row;
+    delivery->sums[delivery->count++] = row_sums(summing->grower, summing->page, stretch->output, listed.row,
+                                                 listed.packed, hessian_shift(summing->grower, summing->level));
 }
 
 /* These put the outliers' rows aside, and return the end of them. `lanes` is a constant, so that its loop unrolls.
@@ -170,10 +204,15 @@ static void sum_columns(void *argument, size_t task, int thread)
     const Stretch *stretch = BUFFER_ITEMS(&summing->stretches, Stretch) + task % stretch_count;
     const Part part = find_part(summing, (uint32_t)(task / stretch_count));
     const Rows rows = rows_of(summing, stretch);
+    Delivery delivery;
+    delivery.table = NULL;
+    delivery.count = 0;
     if (part.columns->bins > TABLE_CELLS || stretch->node_rows.end - stretch->node_rows.begin < LEAST_TABLE_ROWS) {
         for (uint32_t position = stretch->node_rows.begin;
              stretch->number == 0 && position < stretch->node_rows.end; position++)
-            add_row_directly(summing, stretch, part, row_at(rows, position));
+            add_slow_row(summing, stretch, part, row_at(rows, position), &delivery);
+        if (delivery.count)
+            deliver(summing, stretch, part, &delivery);
         return;
     }
 
@@ -186,13 +225,10 @@ static void sum_columns(void *argument, size_t task, int thread)
     const uint32_t *end = part.group
                               ? fill_group_table(table, part.group, part.count, rows, stretch->rows, outliers)
                               : fill_wide_table(table, summing->page, part.columns, rows, stretch->rows, outliers);
-    pthread_mutex_t *lock = lock_cells(stretch, part.columns);
-    for (uint32_t c = 0; c < part.count; c++)
-        add_table(stretch->histogram + part.columns[c].first_cell, table + (size_t)c * LANE_CELLS,
-                  part.columns[c].bins, hessian_shift(summing->grower, summing->level));
+    delivery.table = table;
     for (const uint32_t *row = outliers; row < end; row++)
-        add_row_directly(summing, stretch, part, (Listed){*row, PACKED_OUTLIER});
-    unlock_cells(lock);
+        add_slow_row(summing, stretch, part, (Listed){*row, PACKED_OUTLIER}, &delivery);
+    deliver(summing, stretch, part, &delivery);
 }
 
 /* Entries can land in any cell, so a node's tasks divide the cells among them, and each reads all its rows. */

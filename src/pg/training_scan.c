@@ -18,9 +18,9 @@
 #define FEATURES_PER_ROUTING 25
 #define CPU_SECONDS_PER_VALUE 0.16e-9
 #define CPU_SECONDS_PER_CELL 1.7e-9
-#define CELLS_PER_THREAD 1e5
-#define GPU_SECONDS_PER_LEVEL 35e-6
-#define GPU_SECONDS_PER_JOB 5e-3
+#define CELLS_PER_THREAD 2e6
+#define GPU_EXTRA_SECONDS_PER_LEVEL 5e-6
+#define CPU_EXTRA_SECONDS_PER_JOB 9e-3 /* it starts a process */
 
 typedef struct Reader {
     const TrainingScan *scan;
@@ -49,7 +49,7 @@ static double seconds_saved_by_gpu(const Options *options, double rows, double f
     double busy_threads =
         1 + (threads - 1) * (values + cells) / (values + cells + threads * depth * CELLS_PER_THREAD);
     double on_cpu = (values * CPU_SECONDS_PER_VALUE + cells * CPU_SECONDS_PER_CELL) / busy_threads;
-    return rounds * (on_cpu - depth * GPU_SECONDS_PER_LEVEL) - GPU_SECONDS_PER_JOB;
+    return rounds * (on_cpu - depth * GPU_EXTRA_SECONDS_PER_LEVEL) + CPU_EXTRA_SECONDS_PER_JOB;
 }
 
 static ByteBuffer start_job(void *argument, double estimated_rows)
