@@ -97,6 +97,20 @@ $(BUILD)/derivatives: t/derivatives.c src/boost/objectives.c $(wildcard src/*/*.
 $(BUILD)/vectors: t/vectors.c $(wildcard src/model/*)
 	$(CC) $(filter-out -MMD -MP,$(ENGINE_FLAGS)) -o $@ $<
 
+# For scripts/fuzz. The sanitizers cannot start before the loader picks a function's clone, so there are none.
+SANITIZE = -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -fno-sanitize=pointer-overflow
+FUZZ_OBJECTS = $(patsubst %.c,$(BUILD)/fuzz/%.o,$(1))
+$(BUILD)/fuzz/%.o: %.c | $(BUILD)/build_id.h
+	@mkdir -p $(@D)
+	clang $(ENGINE_FLAGS) -O1 -w -fPIC -DGBM_VECTORIZED= $(SANITIZE) $(CPPFLAGS) -c -o $@ $<
+
+$(BUILD)/fuzz/pg_gbm.so: $(call FUZZ_OBJECTS,$(LIBRARY_SOURCES) t/fuzz/backend.c)
+	clang++ -shared -shared-libsan $(SANITIZE) -Wl,--wrap=gbm_alloc,--wrap=pfree -o $@ $^ $(SHLIB_LINK) \
+		$(shell clang -print-file-name=libclang_rt.fuzzer_no_main-$(shell uname -m).a 2>/dev/null)
+
+$(BUILD)/fuzz/protocol: $(call FUZZ_OBJECTS,$(filter-out $(addprefix src/engine/,main.c supervisor.c worker.c),$(ENGINE_SOURCES)) t/fuzz/protocol.c)
+	clang $(SANITIZE) -fsanitize=fuzzer -o $@ $^ -lm
+
 install: install-engine
 install-engine: $(BUILD)/pg_gbm_engine installdirs
 	$(INSTALL_PROGRAM) $< '$(DESTDIR)$(pkglibdir)/pg_gbm_engine'
@@ -108,8 +122,20 @@ uninstall-engine:
 docs: $(BUILD)/pg_gbm_engine
 	$< --options >docs/options.md
 
-.PHONY: FORCE install-engine uninstall-engine docs
+RELEASE = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pg_gbm.control)
 
--include $(OBJS:.o=.d) $(ENGINE_OBJECTS:.o=.d)
+# For PGXN. It holds the last commit.
+dist:
+	@mkdir -p $(BUILD)
+	git archive --prefix=pg_gbm-$(RELEASE)/ -o $(BUILD)/pg_gbm-$(RELEASE).zip HEAD
+
+deb: all
+	rm -rf $(BUILD)/deb
+	$(MAKE) install DESTDIR='$(abspath $(BUILD)/deb)'
+	scripts/make-deb $(BUILD)/deb $(RELEASE) $(MAJORVERSION)
+
+.PHONY: FORCE install-engine uninstall-engine docs dist deb
+
+-include $(OBJS:.o=.d) $(ENGINE_OBJECTS:.o=.d) $(wildcard $(BUILD)/fuzz/*/*/*.d $(BUILD)/fuzz/*/*/*/*.d)
 
 endif

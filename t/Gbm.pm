@@ -8,7 +8,7 @@ use IPC::Run;
 use PostgreSQL::Test::Cluster;
 use Time::HiRes qw(time usleep);
 
-our @EXPORT = qw(start_node devices query engine_processes wait_until start_psql fill_table attempt);
+our @EXPORT = qw(start_node devices query engine_processes wait_until start_psql fill_table attempt processes_in);
 
 sub start_node
 {
@@ -56,17 +56,18 @@ sub fill_table
 		ANALYZE $name");
 }
 
-# The ids of this node's living processes with a name that matches: pg_gbm_engine, pg_gbm_cpu, pg_gbm_gpu or pg_gbm_rank.
+# The ids of the living processes that work in this node's data directory.
+sub processes_in
+{
+	my $directory = Cwd::realpath($_[0]->data_dir);
+	return grep { (readlink("/proc/$_/cwd") // '') eq $directory } map { m{(\d+)} } glob '/proc/[0-9]*';
+}
+
+# Those with a name that matches: pg_gbm_engine, pg_gbm_cpu, pg_gbm_gpu or pg_gbm_rank.
 sub engine_processes
 {
 	my ($node, $pattern) = @_;
-	my $directory = Cwd::realpath($node->data_dir);
-	return grep {
-		my $file;
-		(readlink("/proc/$_/cwd") // '') eq $directory
-		  && open($file, '<', "/proc/$_/comm")
-		  && (<$file> // '') =~ /^pg_gbm_($pattern)$/
-	} map { m{(\d+)} } glob '/proc/[0-9]*';
+	return grep { my $file; open($file, '<', "/proc/$_/comm") && (<$file> // '') =~ /^pg_gbm_($pattern)$/ } processes_in($node);
 }
 
 # Returns whether the condition came true.

@@ -82,6 +82,8 @@ static Tree take_tree(const Model *model, const Grower *grown, uint32_t output)
                            .feature = from->feature,
                            .rule = from->rule,
                            .value = from->gain * (state->g_unit / state->h_unit * state->g_unit)};
+        if (!node_has_set(node) && node->rule > model->features[node->feature].key_count)
+            gbm_fail(SQLSTATE_PROTOCOL, NULL, "the engine received rows that do not add up");
         if (node_has_set(node))
             node_take_set(node, node_set(grown, output, order[n]), model->features[from->feature].key_count);
         order[tree.node_count++] = from->first_child + from->right_is_first;

@@ -54,13 +54,20 @@ GBM_INLINE uint8_t part_of(const Holdout *holdout, uint32_t stratum, Key key)
     return (uint8_t)(key ? keys_at_most(holdout->boundaries + (size_t)stratum * count, count, key - 1) : 0);
 }
 
+/* Only a malformed stream holds a key that is no class. */
+GBM_INLINE uint32_t class_of(const Coder *coder, const FeatureCoder *classes, Key key)
+{
+    uint32_t code = coder_code(coder, classes, key);
+    return code - (code > 0);
+}
+
 GBM_INLINE void bin_row_labels(const Binner *binner, const RawRow *raw, const Page *page, uint32_t row)
 {
     const Label *labels = binner->labels;
     for (uint32_t t = 0; t < binner->targets; t++)
         page->targets[t * page->pitch + row] =
             binner->classes.is_categorical
-                ? coder_code(&binner->coder, &binner->classes, label_key(raw, labels[ROLE_TARGET], 0)) - 1
+                ? class_of(&binner->coder, &binner->classes, label_key(raw, labels[ROLE_TARGET], 0))
                 : label_number(raw, labels[ROLE_TARGET], t, 0);
     uint64_t hash = row_hash(raw);
     page->parts[row] = part_of(&binner->holdout, binner->holdout.is_stratified ? (uint32_t)page->targets[row] : 0,

@@ -36,7 +36,7 @@ static void list_key(void *argument, const RawRow *row, uint32_t copies)
 {
     KeyList *list = argument;
     uint32_t stratum = list->holdout->is_stratified
-                           ? coder_code(&list->classes, list->classes.features, label_key(row, list->target, 0)) - 1
+                           ? class_of(&list->classes, list->classes.features, label_key(row, list->target, 0))
                            : 0;
     list->rows[list->count] = (Keyed){holdout_key(list->holdout, row), stratum, copies};
     list->sorting.keys[list->count] = list->rows[list->count].key;

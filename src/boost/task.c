@@ -128,6 +128,26 @@ static void name_outputs(Model *model, const Task *task, const Options *options)
     }
 }
 
+/* The scan has checked every row, with a better message. This keeps a malformed stream out of the arithmetic. */
+static void check_ranges(const Intake *intake, Objective objective)
+{
+    for (uint32_t c = 0; c < intake->model->column_count; c++) {
+        const Column *column = &intake->model->columns[c];
+        bool is_target = column->role == ROLE_TARGET && !column->is_categorical;
+        if (!is_target && column->role != ROLE_WEIGHT && column->role != ROLE_OFFSET &&
+            column->role != ROLE_EXPOSURE)
+            continue;
+        double low = number_of_key(column->domain, intake->ranges[c].low),
+               high = number_of_key(column->domain, intake->ranges[c].high);
+        bool ranks = is_target && objective_ranks(objective),
+             may_be_negative = column->role == ROLE_OFFSET || (is_target && !ranks);
+        if (column->length && !(low >= (may_be_negative ? -MAX_MAGNITUDE : 0) &&
+                                high <= (ranks ? 1000 : MAX_MAGNITUDE) && intake->ranges[c].low != KEY_MISSING))
+            gbm_fail(SQLSTATE_PROTOCOL, NULL, "the engine received a value of column \"%s\" that is out of range",
+                     column->name);
+    }
+}
+
 Task resolve_task(const Intake *intake, const ColumnLevels *levels, const TrainingRequest *request)
 {
     Model *model = intake->model;
@@ -136,6 +156,7 @@ Task resolve_task(const Intake *intake, const ColumnLevels *levels, const Traini
                  .largest_weight = 1,
                  .target_column = (uint32_t)model_find_role(model, ROLE_TARGET)};
     Column *target = &model->columns[task.target_column];
+    check_ranges(intake, task.objective);
     levels += task.target_column;
     if (levels->distinct > MAX_CLASSES)
         gbm_fail(SQLSTATE_PROGRAM_LIMIT, TOO_MANY_CLASSES_HINT, TOO_MANY_CLASSES_MESSAGE, target->name,
@@ -146,6 +167,9 @@ Task resolve_task(const Intake *intake, const ColumnLevels *levels, const Traini
         take_classes(&task, target, levels);
     else
         take_numbers(&task, target, intake->ranges[task.target_column], &request->options);
+    if (!task.classes.key_count &&
+        (target->is_categorical || OBJECTIVE_SPECS[task.objective].family == FAMILY_MULTICLASS))
+        gbm_fail(SQLSTATE_PROTOCOL, NULL, "the engine received a target without classes");
     target->is_categorical = task.classes.key_count > 0;
     weigh_classes(&task, levels, request);
     int weight = model_find_role(model, ROLE_WEIGHT);

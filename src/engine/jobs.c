@@ -56,6 +56,18 @@ static void start_session(Session *session)
                settings->spill_directory, settings->spill_limit);
 }
 
+static bool are_class_weights(const ByteBuffer *body)
+{
+    size_t at = 0;
+    for (const ClassWeight *given; body->size - at > sizeof *given; at += given->size) {
+        given = (const ClassWeight *)(body->data + at);
+        if (given->size <= sizeof *given || given->size > body->size - at || given->size % 8 ||
+            body->data[at + given->size - 1] || !(given->weight >= 0 && given->weight <= MAX_MAGNITUDE))
+            return false;
+    }
+    return at == body->size;
+}
+
 static Finish receive_until_finish(Session *session, TrainingRequest *request)
 {
     for (;;) {
@@ -65,7 +77,7 @@ static Finish receive_until_finish(Session *session, TrainingRequest *request)
             return *BUFFER_ITEMS(&body, Finish);
         if (type == MESSAGE_COLUMN_RULES && body.size == session->model->column_count * sizeof(ColumnRule)) {
             request->rules = BUFFER_ITEMS(&body, ColumnRule);
-        } else if (type == MESSAGE_CLASS_WEIGHTS) {
+        } else if (type == MESSAGE_CLASS_WEIGHTS && are_class_weights(&body)) {
             request->class_weights = body;
         } else if (type == MESSAGE_INITIAL_MODEL) {
             request->initial = model_decode(body.data, body.size);
@@ -93,6 +105,7 @@ void serve_training(Session *session)
     const Membership *membership = &session->settings.membership;
     Report notice;
     start_session(session);
+    request_validate(session->model);
     if (session->hello.is_rank)
         session->device->network->open(membership, &session->started.rendezvous);
     Intake *intake = session->intake = intake_create(&session->store, session->model);

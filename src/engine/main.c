@@ -2,12 +2,15 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "boost/option_page.h"
@@ -35,7 +38,8 @@ int lock_socket_directory(void)
 /* Returns -1 if a supervisor is listening already. */
 static int bind_listener(void)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET_PATH};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", SOCKET_PATH);
     int lock = lock_socket_directory(), listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (lock < 0 || listener < 0)
         give_up("open " SOCKET_DIRECTORY);
@@ -44,9 +48,28 @@ static int bind_listener(void)
     unlink(SOCKET_PATH);
     umask(S_IRWXG | S_IRWXO);
     if (bind(listener, (struct sockaddr *)&address, sizeof address) != 0 || listen(listener, SOMAXCONN) != 0)
-        give_up("listen on " SOCKET_PATH);
+        give_up("listen in " SOCKET_DIRECTORY);
     close(lock);
     return listener;
+}
+
+/*
+ * A postmaster that is PID 1 adopts orphans, and restarts the cluster when one fails. So this process adopts the
+ * engine's instead, does nothing that could fail, and exits with 0. Its name keeps it out of `pkill pg_gbm`.
+ */
+static void __attribute__((noreturn)) keep(int listener)
+{
+    sigset_t all;
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (fork() == 0)
+        supervise(listener);
+    prctl(PR_SET_NAME, "gbm_keeper");
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    closefrom(PARENT_FD);
+    while (wait(NULL) > 0)
+        continue;
+    _exit(EXIT_SUCCESS);
 }
 
 int main(int argc, char **argv)
@@ -70,10 +93,12 @@ int main(int argc, char **argv)
     int listener = bind_listener();
     if (listener < 0)
         return EXIT_SUCCESS;
-    pid_t supervisor = stays ? 0 : fork();
-    if (supervisor < 0)
-        give_up("fork");
-    if (supervisor == 0)
+    if (stays)
         supervise(listener);
+    pid_t keeper = fork();
+    if (keeper < 0)
+        give_up("fork");
+    if (keeper == 0)
+        keep(listener);
     return EXIT_SUCCESS;
 }

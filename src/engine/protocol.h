@@ -24,7 +24,7 @@
 
 /* Relative to the data directory. Crash recovery leaves this folder alone, and base backups skip its contents. */
 #define SOCKET_DIRECTORY "pg_stat_tmp"
-#define SOCKET_PATH SOCKET_DIRECTORY "/pg_gbm-" BUILD_ID ".sock"
+extern const char SOCKET_PATH[];
 
 /*
  * The engine is started with the build's id as its argument, and this descriptor, which closes with the server.

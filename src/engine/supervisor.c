@@ -1,7 +1,4 @@
-/*
- * Accepts connections, queues training jobs, and hands each to a worker process. It exits with status 0 whatever
- * happens, because a postmaster that is PID 1 adopts it, and restarts the cluster when a child fails.
- */
+/* Accepts connections, queues training jobs, and hands each to a worker process. */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -216,6 +213,7 @@ static void note_signal(int number)
 void supervise(int listener)
 {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* so that a limit on a file's size is an error, like a full disk */
     signal(SIGTERM, note_signal);
     signal(SIGCHLD, note_signal); /* interrupts poll */
     watched[WATCH_POSTMASTER] = (struct pollfd){.fd = PARENT_FD, .events = POLLIN};

@@ -4,6 +4,8 @@
 
 #include "engine/protocol.h"
 
+const char SOCKET_PATH[] = SOCKET_DIRECTORY "/pg_gbm-" BUILD_ID ".sock";
+
 typedef union Control {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int))];

@@ -210,6 +210,7 @@ ModelHeader model_header(const char *bytes, size_t size);
 /* Safe on any bytes, but only model_validate makes the result safe to score with. */
 Model *model_decode(const char *bytes, size_t size);
 void model_validate(const Model *model);
+void request_validate(const Model *request); /* of a model that has only the columns to train on */
 void model_damaged(const char *what) __attribute__((noreturn));
 
 /* The first column with this role, or -1. */

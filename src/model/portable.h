@@ -27,9 +27,9 @@
 #endif
 
 /* Compiles a hot loop for several generations; the loader picks the newest that the CPU can run. */
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(GBM_VECTORIZED)
 #define GBM_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
+#elif !defined(GBM_VECTORIZED)
 #define GBM_VECTORIZED
 #endif
 

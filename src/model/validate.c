@@ -27,7 +27,7 @@ static void validate_task(const Model *model)
 
 static void validate_column(const Column *column)
 {
-    require(column->role < ROLE_CANDIDATE && column->shape < SHAPE_COUNT && column->domain < DOMAIN_COUNT,
+    require(column->role < ROLE_COUNT && column->shape < SHAPE_COUNT && column->domain < DOMAIN_COUNT,
             "a column is of an unknown kind");
     if (column->role == ROLE_OFFSET || column->role == ROLE_EXPOSURE)
         require(column->shape == SHAPE_SCALAR && column->domain == DOMAIN_FLOAT64 && !column->is_categorical,
@@ -53,6 +53,7 @@ static void validate_features(const Model *model)
     for (uint32_t c = 0; c < model->column_count; c++) {
         const Column *column = &model->columns[c];
         validate_column(column);
+        require(column->role < ROLE_CANDIDATE, "a column is of an unknown kind");
         if (column_is_feature(column) && !column_is_sparse(column))
             unclaimed += column->length;
     }
@@ -143,4 +144,17 @@ void model_validate(const Model *model)
     }
     for (uint32_t t = 0; t < model->tree_count; t++)
         validate_tree(model, &model->trees[t]);
+}
+
+void request_validate(const Model *request)
+{
+    require(model_find_role(request, ROLE_TARGET) >= 0 && !request->feature_count && !request->derived_count &&
+                !request->tree_count && !request->curve_count && strlen(request->options) >= 2,
+            "it is no request");
+    for (const Column *column = request->columns; column < request->columns + request->column_count; column++) {
+        validate_column(column);
+        require(column->shape == SHAPE_SCALAR || column_is_feature(column) || column->role == ROLE_LEFT_OUT ||
+                    (column->role == ROLE_TARGET && column->shape == SHAPE_ARRAY),
+                "a label holds many values");
+    }
 }

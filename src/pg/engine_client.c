@@ -82,7 +82,8 @@ static bool open_socket(EngineLink *link)
         ReleaseExternalFD();
         ereport(ERROR, errcode_for_socket_access(), errmsg("could not create a socket: %m"));
     }
-    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = SOCKET_PATH};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", SOCKET_PATH);
     while (connect(link->socket, (struct sockaddr *)&address, sizeof address) != 0) {
         if (errno != EAGAIN && errno != EINTR)
             return false;

@@ -44,6 +44,12 @@ static int spawn(char *path, pid_t *process)
     return error;
 }
 
+void fail_upgraded(void)
+{
+    ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("pg_gbm was upgraded after this session loaded it"), errhint("Reconnect."));
+}
+
 void engine_launch(void)
 {
     char *path = engine_path();
@@ -56,8 +62,7 @@ void engine_launch(void)
     while (waitpid(process, &status, 0) < 0 && errno == EINTR)
         continue;
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_OTHER_BUILD)
-        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("pg_gbm was upgraded after this session loaded it"), errhint("Reconnect."));
+        fail_upgraded();
     if (status != 0)
         ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not start the pg_gbm engine"),
                 errdetail("%s.", wait_result_to_str(status)), errhint("The server log gives the cause."));

@@ -17,7 +17,9 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "engine/protocol.h"
 #include "pg/custom_scan.h"
+#include "pg/engine_launch.h"
 #include "pg/privileged.h"
 
 /* Planning can run other queries. This name on its first column tells the hook which one is the scan's. */
@@ -126,21 +128,33 @@ static void rescan_sink(CustomScanState *node)
     elog(ERROR, "a pg_gbm scan runs only once");
 }
 
+/* A worker loads the library anew, so after an upgrade it may not be the leader's. */
+typedef struct SharedPlan {
+    char build[16];
+    size_t size;
+    char plan[FLEXIBLE_ARRAY_MEMBER];
+} SharedPlan;
+
 static Size estimate_shared_plan(CustomScanState *node, ParallelContext *context)
 {
-    return sizeof(size_t) + ((SinkState *)node)->plan.size;
+    return sizeof(SharedPlan) + ((SinkState *)node)->plan.size;
 }
 
-static void share_plan(CustomScanState *node, ParallelContext *context, void *shared)
+static void share_plan(CustomScanState *node, ParallelContext *context, void *memory)
 {
     const ByteBuffer *plan = &((SinkState *)node)->plan;
-    *(size_t *)shared = plan->size;
-    memcpy((size_t *)shared + 1, plan->data, plan->size);
+    SharedPlan *shared = memory;
+    strlcpy(shared->build, BUILD_ID, sizeof shared->build);
+    shared->size = plan->size;
+    memcpy(shared->plan, plan->data, plan->size);
 }
 
-static void adopt_shared_plan(CustomScanState *node, shm_toc *contents, void *shared)
+static void adopt_shared_plan(CustomScanState *node, shm_toc *contents, void *memory)
 {
-    ((SinkState *)node)->plan = (ByteBuffer){.data = (char *)((size_t *)shared + 1), .size = *(size_t *)shared};
+    SharedPlan *shared = memory;
+    if (strcmp(shared->build, BUILD_ID) != 0)
+        fail_upgraded();
+    ((SinkState *)node)->plan = (ByteBuffer){.data = shared->plan, .size = shared->size};
 }
 
 static const CustomExecMethods EXEC_METHODS = {

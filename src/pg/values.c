@@ -289,10 +289,10 @@ char *key_spelling(Domain domain, Key key)
         [DOMAIN_TIME] = TIMEOID,  [DOMAIN_TIMESTAMP] = TIMESTAMPOID, [DOMAIN_TIMESTAMPTZ] = TIMESTAMPTZOID,
         [DOMAIN_MONEY] = MONEYOID};
     double number = number_of_key(domain, key);
-    int64 integer = domain_words(domain) == 1 ? (int64)number : int64_of_key(key);
     if (domain <= DOMAIN_FLOAT64)
         return domain == DOMAIN_FLOAT32 ? float_to_shortest_decimal((float)number)
                                         : double_to_shortest_decimal(number);
+    int64 integer = domain_words(domain) == 1 ? (int64)number : int64_of_key(key);
     if (domain == DOMAIN_BOOLEAN)
         return pstrdup(integer > 0 ? "true" : "false");
     if (domain == DOMAIN_INTERVAL)

@@ -175,7 +175,7 @@ static const char *judge_table(const TrainingScan *scan, List **shards)
     foreach (cell, numbers)
         names = lappend(names, get_attname(table, (AttrNumber)lfirst_int(cell), false));
 
-    int group = model_find_role(scan->request, ROLE_GROUP);
+    int group = names ? model_find_role(scan->request, ROLE_GROUP) : -1;
     foreach (cell, find_all_inheritors(table, AccessShareLock, NULL)) {
         const char *obstacle =
             judge_member(lfirst_oid(cell), group < 0 ? NULL : list_nth(names, group), names, shards);

@@ -1,0 +1,14 @@
+# For GPUs: docker build --build-arg CUDA=nvidia/cuda:13.0.0-devel-ubuntu22.04 .     and then docker run --gpus all
+ARG PG_MAJOR=18
+ARG CUDA=postgres:$PG_MAJOR-bookworm
+
+FROM $CUDA AS cuda
+
+FROM postgres:$PG_MAJOR-bookworm AS build
+RUN apt-get update && apt-get install -y --no-install-recommends g++ make "postgresql-server-dev-$PG_MAJOR"
+COPY . /pg_gbm
+RUN --mount=from=cuda,source=/usr/local,target=/opt/cuda-image \
+    make -C /pg_gbm -j"$(nproc)" deb NVCC="$(ls /opt/cuda-image/cuda-*.*/bin/nvcc 2>/dev/null)"
+
+FROM postgres:$PG_MAJOR-bookworm
+RUN --mount=from=build,source=/pg_gbm/build,target=/packages dpkg -i /packages/*.deb
