@@ -80,6 +80,11 @@ void tunable_set(Options *options, Tunable tunable, double value);
 /* Replaces the metrics with those that gbm_evaluate gives. The objective's own comes first. */
 void list_usual_metrics(Options *options, Objective objective, uint32_t outputs);
 
+static inline bool is_class_weight(double weight)
+{
+    return weight >= 1e-9 && weight <= 1e9;
+}
+
 /* What the options say about one column. */
 typedef struct ColumnRule {
     uint64_t interactions; /* a bit for each list that names it */

@@ -62,7 +62,7 @@ static bool are_class_weights(const ByteBuffer *body)
     for (const ClassWeight *given; body->size - at > sizeof *given; at += given->size) {
         given = (const ClassWeight *)(body->data + at);
         if (given->size <= sizeof *given || given->size > body->size - at || given->size % 8 ||
-            body->data[at + given->size - 1] || !(given->weight >= 0 && given->weight <= MAX_MAGNITUDE))
+            body->data[at + given->size - 1] || !is_class_weight(given->weight))
             return false;
     }
     return at == body->size;

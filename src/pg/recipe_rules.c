@@ -84,7 +84,7 @@ static void read_class_weights(Recipe *recipe, const JsonbValue *value)
     for (int i = 0; i < list_length(items); i += 2) {
         const char *name = to_utf8(option_string(NULL, list_nth(items, i)));
         ClassWeight given = {option_number(list_nth(items, i + 1)), sizeof given + round_up(strlen(name) + 1, 8)};
-        if (!(given.weight >= 1e-9 && given.weight <= 1e9))
+        if (!is_class_weight(given.weight))
             fail_option("class_weight", value);
         ClassWeight *stored = memset(buffer_extend(&recipe->class_weights, given.size), 0, given.size);
         *stored = given;
