@@ -29,14 +29,12 @@ def training(name: str, scale: int, rounds: int = 1) -> str:
 
 def next_action(rng: random.Random) -> tuple[str, str]:
     name = f"m{rng.randrange(MODELS)}"
+    previous = f"SELECT name, max(version) - 1 AS v FROM gbm_models WHERE name = '{name}' GROUP BY 1"
     return rng.choice(
         [
             ("train", training(name, rng.randint(1, SCALES))),
             ("cancel", f"SET statement_timeout = {rng.randint(20, 300)}; {training(name, 99, 1_000_000)}"),
-            (
-                "promote",
-                f"SELECT count(gbm_promote(name, v)) = 1 FROM (SELECT name, max(version) - 1 AS v FROM gbm_models WHERE name = '{name}' GROUP BY 1) s",
-            ),
+            ("promote", f"SELECT count(gbm_promote(name, v)) = 1 FROM ({previous}) s"),
             *[("score", SCORE.format(scales=SCALES, ratios=ratios.format(name=name))) for ratios in RATIOS],
         ]
     )
