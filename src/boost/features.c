@@ -45,6 +45,8 @@ static void add_column(FeatureList *list, const Intake *intake, uint32_t c, cons
         }
     } else if (column_is_sparse(column)) {
         for (uint32_t i = 0; i < count; i++) {
+            if (kept[i].key == KEY_MISSING)
+                gbm_fail(SQLSTATE_PROTOCOL, NULL, "the engine received a sparse feature without an id");
             Feature *feature = add_feature(list, c, (double)kept[i].rows / (double)intake->rows);
             feature->sparse_id = kept[i].key;
             feature->sparse_name = kept[i].name;
