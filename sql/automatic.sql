@@ -1,3 +1,4 @@
+SET client_min_messages = warning; -- a slow run reports its progress
 CREATE FUNCTION test_rmse(model bytea, source text) RETURNS float8 LANGUAGE sql
 RETURN (SELECT value FROM gbm_evaluate(model, source) WHERE metric = 'rmse');
 

@@ -1,3 +1,4 @@
+SET client_min_messages = warning; -- a slow run reports its progress
 SELECT trees FROM gbm_train('batched', 'SELECT a, b, n, price, y FROM mixed', 'y', '{"n_estimators": 7}');
 SELECT trees FROM gbm_train('batched classes', 'SELECT a, c, (y / 2)::int::text AS y FROM mixed', 'y', '{"n_estimators": 2}');
 SELECT trees FROM gbm_train('batched rate', 'SELECT a, w, n AS y FROM mixed', 'y', '{"n_estimators": 2, "exposure": "w"}');

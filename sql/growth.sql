@@ -1,3 +1,4 @@
+SET client_min_messages = warning; -- a slow run reports its progress
 CREATE TABLE lattice AS
 SELECT i % 40 AS x, i % 7 AS z, sin(i % 40 / 3.0) * (i % 40) + noise(i, 1) AS y FROM generate_series(1, 2000) i;
 CREATE FUNCTION leaves(options jsonb, source text DEFAULT 'lattice') RETURNS TABLE (score float8, rows bigint) LANGUAGE sql
