@@ -107,7 +107,7 @@ static void deliver_column(const Summing *summing, const Stretch *stretch, Part 
  */
 static void deliver(const Summing *summing, const Stretch *stretch, Part part, Delivery *delivery)
 {
-    uint32_t pending = UINT32_MAX >> (GROUP_WIDTH - part.count);
+    uint32_t pending = (uint32_t)((1ULL << part.count) - 1);
     for (uint32_t pass = 0; pending; pass++)
         for (uint32_t i = 0; i < part.count; i++) {
             uint32_t c = (i + stretch->number * 5) % part.count;
