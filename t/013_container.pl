@@ -1,4 +1,4 @@
-# In namespaces of its own: the postmaster as PID 1, a disk that fills, and an upgrade under a running engine.
+# In namespaces of its own: the postmaster as PID 1, a disk that fills, a CPU quota, and an upgrade under a running engine.
 use strict;
 use warnings;
 use IPC::Run;
@@ -20,7 +20,9 @@ chomp(my $installed = `pg_config --pkglibdir`);
 system_or_bail('sh', '-c', "mkdir -p $data/base/pgsql_tmp && cp $installed/pg_gbm.so $installed/pg_gbm_engine $copy");
 $node->append_conf('postgresql.conf', "dynamic_library_path = '$copy:\$libdir'");
 my $log = '';
-my $server = IPC::Run::start([ @unshare, 'sh', '-c', "mount -t tmpfs -o size=2m none $data/base/pgsql_tmp && exec postgres -D $data" ], '>&', \$log);
+my $cgroup = PostgreSQL::Test::Utils::tempdir();
+my $mounts = "mount -t tmpfs -o size=2m none $data/base/pgsql_tmp && mount --bind $cgroup /sys/fs/cgroup";
+my $server = IPC::Run::start([ @unshare, 'sh', '-c', "$mounts && exec postgres -D $data" ], '>&', \$log);
 wait_until(sub { $server->pump_nb; $node->psql('postgres', 'SELECT') == 0 });
 query($node, "UPDATE pg_proc SET probin = '$copy/pg_gbm' WHERE probin LIKE '%pg_gbm'");
 is(query($node, "SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)"), 1, 'the postmaster is PID 1');
@@ -38,6 +40,21 @@ for my $fault ([ KILL => 'cpu' ], [ SEGV => 'cpu' ], [ TERM => 'engine' ], [ KIL
 	kill $fault->[0], engine_processes($node, $fault->[1]);
 	like($finish->(), qr/engine stopped unexpectedly.*^2$/ms, "$fault->[0] to pg_gbm_$fault->[1] costs one error");
 }
+
+sub threads_while_boosting
+{
+	my $finish = start_psql($node, q{SELECT gbm_fit('samples', 'y', '{"n_estimators": 1000000}')});
+	await_boosting();
+	my @threads = map { glob "/proc/$_/task/*" } engine_processes($node, 'cpu');
+	query($node, 'SELECT pg_cancel_backend(pid) FROM gbm_progress');
+	$finish->();
+	wait_until(sub { !engine_processes($node, 'cpu') });
+	return @threads - 1;    # the first only waits for connections
+}
+cmp_ok(threads_while_boosting(), '>', 1, 'a job takes several threads') if `nproc` > 1;
+append_to_file("$cgroup/cpu.max", "100000 100000\n");
+is(threads_while_boosting(), 1, 'but only one under a quota of one CPU');
+unlink "$cgroup/cpu.max";
 
 my $old = start_psql($node, $endless, $quick, 'SET max_parallel_workers = 0', $quick);
 await_boosting();
