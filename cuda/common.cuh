@@ -15,9 +15,17 @@ constexpr unsigned WARP = 32, WHOLE_WARP = 0xffffffffU;
 #define MULTIPROCESSOR_THREADS 1024
 #endif
 
-/* Leaves registers for that many blocks on a multiprocessor, or for as many as this architecture can run at once.
+/*
+ * Leaves registers for that many blocks on a multiprocessor, or for as many as this architecture can run at once.
  */
 #define RESIDENT(threads, blocks) __launch_bounds__(threads, GBM_MIN(blocks, MULTIPROCESSOR_THREADS / (threads)))
+
+/* CUDA's limit on a grid's second and third dimensions. */
+constexpr unsigned MOST_GRID_LAYERS = 65535;
+
+/* Of shared memory for a block: what the kernels need, and what this GPU has. */
+constexpr unsigned LEAST_SHARED_BYTES = 64 * KIB;
+extern unsigned most_shared_bytes;
 
 extern unsigned multiprocessors;
 extern bool launches_early;

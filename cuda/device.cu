@@ -7,7 +7,7 @@
 /* Copies go through pinned buffers, which the GPU reads several times faster. They are kept for later jobs. */
 constexpr size_t STAGING_BYTES = MIB;
 
-unsigned multiprocessors;
+unsigned multiprocessors, most_shared_bytes;
 bool launches_early;
 
 static int device_ordinal;
@@ -198,8 +198,12 @@ const Device *cuda_open(int ordinal)
         gbm_fail(SQLSTATE_NO_DEVICE, hint, "there is no GPU %d: the server has %d", ordinal, count);
     device_ordinal = ordinal;
     check_cuda(cudaGetDeviceProperties(&properties, ordinal), "describe itself");
-    if (properties.major * 10 + properties.minor < 75)
-        gbm_fail(SQLSTATE_NO_DEVICE, hint, "GPU %d (%s) is older than Turing", ordinal, properties.name);
     multiprocessors = (unsigned)properties.multiProcessorCount;
+    most_shared_bytes = (unsigned)properties.sharedMemPerBlockOptin;
+    if (properties.major * 10 + properties.minor < 75 || most_shared_bytes < LEAST_SHARED_BYTES)
+        gbm_fail(SQLSTATE_NO_DEVICE, hint, "GPU %d (%s) is older than Turing", ordinal, properties.name);
+    if (!properties.memoryPoolsSupported)
+        gbm_fail(SQLSTATE_NO_DEVICE, hint, "GPU %d (%s) does not support CUDA's memory pools", ordinal,
+                 properties.name);
     return &CUDA_DEVICE;
 }

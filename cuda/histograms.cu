@@ -9,10 +9,8 @@
 #include "common.cuh"
 
 constexpr unsigned THREADS = 1024, WARPS = THREADS / WARP;
-constexpr unsigned TABLE_BINS = 256, TABLE_CELLS = GROUP_WIDTH * TABLE_BINS,
-                   TABLE_BYTES = 2 * TABLE_CELLS * sizeof(uint32_t);
-
-static_assert(TABLE_BYTES <= 64 * KIB, "Turing has no more shared memory");
+constexpr unsigned TABLE_BINS = 256, CELL_BYTES = 2 * sizeof(uint32_t);
+static_assert(GROUP_WIDTH * TABLE_BINS * CELL_BYTES == LEAST_SHARED_BYTES, "a group's table must fit on any GPU");
 
 /* Clearing and flushing the table costs about as much as so many rows. Below the second figure it is not used. */
 constexpr unsigned NODE_COST = 1024, LEAST_TABLE_ROWS = 64;
@@ -82,9 +80,9 @@ static __device__ __forceinline__ void for_each_stretch(const Grower &grower, co
     }
 }
 
-static __device__ __forceinline__ void clear_table(uint32_t *table)
+static __device__ __forceinline__ void clear_table(uint32_t *table, unsigned cells)
 {
-    for (unsigned i = threadIdx.x; i < TABLE_BYTES / sizeof(uint4); i += THREADS)
+    for (unsigned i = threadIdx.x; i < cells * CELL_BYTES / sizeof(uint4); i += THREADS)
         ((uint4 *)table)[i] = make_uint4(0, 0, 0, 0);
     __syncthreads();
 }
@@ -166,8 +164,10 @@ static __device__ __forceinline__ void fill_group_table(const Grower &grower, co
     }
 }
 
-/* The table is first turned in place, so that a warp adds to neighbouring cells of the histogram. Each column is
- * rotated to a bank of its own. */
+/*
+ * The table is first turned in place, so that a warp adds to neighbouring cells of the histogram. Each column is
+ * rotated to a bank of its own.
+ */
 static __device__ __forceinline__ void flush_group(const Grower &grower, const Stretch &stretch, Span lanes,
                                                    uint32_t *table)
 {
@@ -205,7 +205,7 @@ static __global__ void __launch_bounds__(THREADS) sum_groups(Grower grower, Page
         }
         for (uint32_t begin = stretch.positions.begin; begin < stretch.positions.end;
              begin += PACKED_ROWS_PER_SUM) {
-            clear_table(table);
+            clear_table(table, GROUP_WIDTH * TABLE_BINS);
             fill_group_table(grower, page, stretch,
                              Span{begin, GBM_MIN(begin + PACKED_ROWS_PER_SUM, stretch.positions.end)}, table);
             __syncthreads();
@@ -216,20 +216,21 @@ static __global__ void __launch_bounds__(THREADS) sum_groups(Grower grower, Page
 }
 
 /* A column with more bins than the table has cells goes straight to the histogram, where its rows seldom meet. */
-static __global__ void __launch_bounds__(THREADS) sum_wide_columns(Grower grower, Page page, Level level)
+static __global__ void __launch_bounds__(THREADS)
+    sum_wide_columns(Grower grower, Page page, Level level, uint32_t first_column, uint32_t table_cells)
 {
     await_previous_kernel();
     extern __shared__ uint4 shared[];
     uint32_t *table = (uint32_t *)shared;
-    const BinColumn column = grower.storage.columns[grower.storage.byte_columns + blockIdx.y];
+    const BinColumn column = grower.storage.columns[first_column + blockIdx.y];
     for_each_stretch(grower, page, level, NODE_COST, [&](const Stretch &stretch) {
         Sums *cells = stretch.histogram + column.first_cell;
         for (uint32_t begin = stretch.positions.begin; begin < stretch.positions.end;
              begin += PACKED_ROWS_PER_SUM) {
             const uint32_t end = GBM_MIN(begin + PACKED_ROWS_PER_SUM, stretch.positions.end);
-            const bool uses_table = column.bins <= TABLE_CELLS && end - begin >= column.bins;
+            const bool uses_table = column.bins <= table_cells && end - begin >= column.bins;
             if (uses_table)
-                clear_table(table);
+                clear_table(table, round_up(column.bins, GROUP_WIDTH));
             for (uint32_t at = begin + threadIdx.x; at < end; at += THREADS) {
                 Listed listed = stretch.passed(stretch.at(at));
                 uint32_t bin = page_load(&page, column.offset, column.width, listed.row);
@@ -280,10 +281,11 @@ static __global__ void clear_histograms(Grower grower, Level level)
 
 void cuda_prepare_kernels()
 {
-    check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
+    check_cuda(cudaFuncSetAttribute(sum_groups, cudaFuncAttributeMaxDynamicSharedMemorySize, LEAST_SHARED_BYTES),
                "load its kernels");
-    check_cuda(cudaFuncSetAttribute(sum_wide_columns, cudaFuncAttributeMaxDynamicSharedMemorySize, TABLE_BYTES),
-               "load its kernels");
+    check_cuda(
+        cudaFuncSetAttribute(sum_wide_columns, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)most_shared_bytes),
+        "load its kernels");
     /* It is the code that must be new enough: a newer GPU can run kernels that were built to wait for nothing. */
     cudaFuncAttributes built;
     check_cuda(cudaFuncGetAttributes(&built, sum_groups), "load its kernels");
@@ -305,14 +307,26 @@ static dim3 level_grid(const Grower *grower, const Page *page, Level level, unsi
                 grower->outputs);
 }
 
+/* Their table takes what the widest needs, up to all the shared memory that this GPU gives a block. */
+static void add_wide_columns(const Grower *grower, const Page *page, Level level, unsigned waves)
+{
+    const Storage *storage = &grower->storage;
+    const uint32_t fitting = most_shared_bytes / CELL_BYTES / GROUP_WIDTH * GROUP_WIDTH,
+                   cells = GBM_MIN((uint32_t)round_up(storage->most_bins, GROUP_WIDTH), fitting);
+    for (uint32_t first = 0; first < storage->wide_columns; first += MOST_GRID_LAYERS)
+        launch(sum_wide_columns,
+               level_grid(grower, page, level, GBM_MIN(storage->wide_columns - first, MOST_GRID_LAYERS), waves),
+               THREADS, cells * CELL_BYTES, *grower, *page, level, storage->byte_columns + first, cells);
+}
+
 void cuda_add_histograms(const Grower *grower, const Page *page, Level level)
 {
     unsigned groups = group_count(grower->lane_count);
     /* Several outputs differ in their work, and smaller blocks even that out. */
     unsigned waves = grower->outputs > 1 && level.depth > 0 ? 2 : 1;
-    launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, TABLE_BYTES, *grower, *page, level);
-    launch(sum_wide_columns, level_grid(grower, page, level, grower->storage.wide_columns, waves), THREADS,
-           TABLE_BYTES, *grower, *page, level);
+    launch(sum_groups, level_grid(grower, page, level, groups, waves), THREADS, LEAST_SHARED_BYTES, *grower, *page,
+           level);
+    add_wide_columns(grower, page, level, waves);
     if (page->row_entries)
         launch(sum_entries, level_grid(grower, page, level, 1, 2), THREADS, 0, *grower, *page, level);
 }

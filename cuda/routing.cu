@@ -1,4 +1,5 @@
-/* Moves rows down the trees: into each level's lists, and at last into the leaves' sums. blockIdx.y is the output.
+/*
+ * Moves rows down the trees: into each level's lists, and at last into the leaves' sums. blockIdx.y is the output.
  */
 #include "common.cuh"
 

@@ -1,4 +1,4 @@
-# More than 2^31 cells in one page. It takes about 16 GB of memory, so it runs only when asked for.
+# More than 2^31 cells in one page, and more than 2^16 columns. It takes about 16 GB of memory, so it runs only when asked for.
 use strict;
 use warnings;
 use Test::More;
@@ -27,5 +27,16 @@ for my $device (devices($node))
 	$models{ query($node, "SELECT md5(gbm_model('m'))") } = 1;
 }
 is(keys %models, 1, 'the devices agree');
+
+# Only the last element follows the target.
+query(
+	$node, q{CREATE TABLE broad AS SELECT array_fill(noise(i, 1)::real, '{66000}') || i::real AS x, (i > 150)::int * 9 AS y
+	FROM generate_series(1, 300) i});
+for my $device (devices($node))
+{
+	query($node, qq{SELECT gbm_train('m', 'broad', 'y',
+		'{"n_estimators": 1, "learning_rate": 1, "reg_lambda": 0, "max_depth": 1, "max_bin": 512, "device": "$device"}')});
+	is(query($node, "SELECT max(abs(gbm_predict('m', b) - y)) < 1e-6 FROM broad b"), 't', "$device: more two-byte columns than a CUDA grid has layers");
+}
 
 done_testing();

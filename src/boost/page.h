@@ -38,6 +38,7 @@ GBM_INLINE bool has_own_column(const Place *place)
 typedef struct Storage {
     uint32_t feature_count, categorical_count, byte_columns, wide_columns, row_bytes, cells;
     uint32_t direct_count, rare_count;
+    uint32_t most_bins; /* of a column */
     const Place *places;
     const BinColumn *columns;
     const uint32_t *categorical; /* lists of features */
@@ -50,8 +51,10 @@ typedef struct __attribute__((aligned(8))) Listed {
     uint32_t row, packed;
 } Listed;
 
-/* A watched row is fitted, and is one of those that the training metrics are measured on. A later row is
- * neither fitted nor measured. */
+/*
+ * A watched row is fitted, and is one of those that the training metrics are measured on. A later row is neither
+ * fitted nor measured.
+ */
 typedef enum Side { SIDE_FITTED, SIDE_WATCHED, SIDE_HELD_OUT, SIDE_LATER, SIDE_COUNT } Side;
 
 /* On the CPU, the end of one node's rows in a tile. Each STINT_ROWS rows bring room for `stint_room` of them. */

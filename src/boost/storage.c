@@ -21,7 +21,7 @@ typedef struct Planner {
     Place *places;
     uint32_t *bundle_of;
     ByteBuffer bundles, columns;
-    uint32_t row_bytes;
+    uint32_t row_bytes, most_bins;
     uint64_t cells;
 } Planner;
 
@@ -73,6 +73,7 @@ static uint32_t add_column(Planner *planner, uint32_t bins, uint32_t width)
     *BUFFER_PUSH(&planner->columns, BinColumn) =
         (BinColumn){take_cells(planner, bins), bins, planner->row_bytes, width};
     planner->row_bytes += width;
+    planner->most_bins = GBM_MAX(planner->most_bins, bins);
     return (uint32_t)BUFFER_COUNT(&planner->columns, BinColumn) - 1;
 }
 
@@ -155,6 +156,7 @@ Storage plan_storage(const Model *model, const FeatureUsage *usage)
     storage.columns = BUFFER_ITEMS(&planner.columns, BinColumn);
     storage.wide_columns = (uint32_t)BUFFER_COUNT(&planner.columns, BinColumn) - storage.byte_columns;
     storage.row_bytes = planner.row_bytes;
+    storage.most_bins = planner.most_bins;
     storage.cells = (uint32_t)planner.cells;
     list_features(model, &storage);
     gbm_free(planner.bundle_of);
