@@ -25,6 +25,11 @@ static uint32_t receive(int socket, ByteBuffer *body, int *passed)
     return header.type;
 }
 
+static void await_departure(const Session *session)
+{
+    receive(session->socket, &(ByteBuffer){0}, NULL);
+}
+
 static uint64_t number_in(const ByteBuffer *body)
 {
     if (body->size != sizeof(uint64_t))
@@ -127,6 +132,9 @@ void serve_training(Session *session)
     Booster *booster = prepare_training(intake, request);
     session_send(session->socket, MESSAGE_BINNED, NULL, 0);
     send_model(session, booster);
+    /* NCCL's own thread may still be sending the last sum, so a rank stays until the client has heard from all. */
+    if (session->hello.is_rank)
+        await_departure(session);
 }
 
 void serve_scoring(Session *session)
@@ -146,8 +154,7 @@ void serve_scoring(Session *session)
     }
     session_publish(session);
 
-    ByteBuffer body = {0};
-    receive(session->socket, &body, NULL); /* the job lasts until the client leaves */
+    await_departure(session);
 }
 
 typedef struct Stream {

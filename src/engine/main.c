@@ -1,4 +1,6 @@
-/* pg_gbm_engine. A backend runs it in the data directory; it binds the socket, detaches the supervisor and returns.
+/*
+ * pg_gbm_engine. A backend runs it in the data directory; it binds the socket, detaches the supervisor and
+ * returns.
  */
 #include <errno.h>
 #include <fcntl.h>

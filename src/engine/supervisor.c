@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -78,20 +79,27 @@ static int start_worker(const Hello *hello)
     return -1;
 }
 
-static int find_worker(Hello *hello)
+static uint32_t count_lone_jobs(int gpu)
 {
-    int found = -1;
-    hello->lone_jobs = 0;
-    for (int i = FIRST_PEER; i < peer_end; i++) {
-        const Hello *other = &peers[i].hello;
-        hello->lone_jobs += peers[i].kind == PEER_TRAINING && other->gpu == hello->gpu && needs_own_process(other);
-        if (peers[i].kind == PEER_WORKER &&
-            (hello->request == REQUEST_STREAM
-                 ? peers[i].process == hello->ticket.process
-                 : other->gpu == hello->gpu && !needs_own_process(hello) && !needs_own_process(other)))
-            found = i;
-    }
-    return found >= 0 || hello->request == REQUEST_STREAM || hello->needs_context ? found : start_worker(hello);
+    uint32_t count = 0;
+    for (const Peer *peer = peers + FIRST_PEER; peer < peers + peer_end; peer++)
+        count += peer->kind == PEER_TRAINING && peer->hello.gpu == gpu && needs_own_process(&peer->hello);
+    return count;
+}
+
+static bool can_serve(const Peer *worker, const Hello *hello)
+{
+    if (hello->request == REQUEST_STREAM)
+        return worker->process == hello->ticket.process;
+    return worker->hello.gpu == hello->gpu && !needs_own_process(hello) && !needs_own_process(&worker->hello);
+}
+
+static int find_worker(const Hello *hello)
+{
+    for (int i = FIRST_PEER; i < peer_end; i++)
+        if (peers[i].kind == PEER_WORKER && can_serve(&peers[i], hello))
+            return i;
+    return hello->request == REQUEST_STREAM || hello->needs_context ? -1 : start_worker(hello);
 }
 
 static void refuse(int client, const Report *report)
@@ -105,6 +113,7 @@ static void refuse(int client, const Report *report)
 static void hand_over(int client)
 {
     Peer *peer = &peers[client];
+    peer->hello.lone_jobs = count_lone_jobs(peer->hello.gpu);
     int worker = find_worker(&peer->hello);
     if (worker < 0 && peer->hello.needs_context) {
         refuse(client, &(Report){SEVERITY_ERROR, SQLSTATE_NO_DEVICE, "the GPU has no context"});
@@ -210,8 +219,20 @@ static void note_signal(int number)
     must_leave |= number == SIGTERM;
 }
 
+/*
+ * Services get a low limit for the sake of select(). A GPU's worker holds two sockets for each session that
+ * scores.
+ */
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 void supervise(int listener)
 {
+    allow_all_descriptors();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* so that a limit on a file's size is an error, like a full disk */
     signal(SIGTERM, note_signal);
