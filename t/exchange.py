@@ -266,7 +266,12 @@ def check_files():
     for name, content in files.items():
         if name != "UBJSON":
             pretty = content if name == "LightGBM" else json.dumps(json.loads(content), indent=2).encode()
-            spellings = [content.decode(), b"\xef\xbb\xbf" + pretty, pretty.replace(b"\n", b" \r\n") + b"\r\n"]
+            spellings = [
+                content.decode(),
+                b"\xef\xbb\xbf" + pretty,
+                pretty.replace(b"\n", b" \r\n") + b"\r\n",
+                pretty.replace(b"\n", b"\r"),
+            ]
             same = " AND ".join(f"gbm_import({literal(each)}) = gbm_import({literal(content)})" for each in spellings)
             check(
                 f"{name} reads alike as text, with a BOM, CRLF and other spacing",

@@ -46,8 +46,8 @@ static Sections split_sections(char *text)
     Doc *section = sections.header;
     bool is_cut = false; /* the names of the categories come last */
     for (char *line = text, *next; *line; line = next) {
-        char *end = strchrnul(line, '\n');
-        for (next = end + (*end != '\0'); end > line && (end[-1] == '\r' || end[-1] == ' ' || end[-1] == '\t');)
+        char *end = line + strcspn(line, "\r\n");
+        for (next = end + (*end != '\0'); end > line && (end[-1] == ' ' || end[-1] == '\t');)
             end--;
         *end = '\0';
         line += strspn(line, " \t");
@@ -109,8 +109,10 @@ static char *next_word(char **text)
     return word;
 }
 
-/* The lists from pandas go with the categorical features in order. A constant feature's range does not say its
- * kind. */
+/*
+ * The lists from pandas go with the categorical features in order. A constant feature's range does not say its
+ * kind.
+ */
 static void read_features(Foreign *foreign, const Sections *sections)
 {
     foreign_set_features(foreign, doc_number(doc_get(sections->header, "max_feature_idx")) + 1);
