@@ -1,8 +1,9 @@
-# On an emulated CPU without AVX, scores and SHAP values are the same.
+# On an emulated CPU without AVX, models, scores and SHAP values are the same.
 use strict;
 use warnings;
 use IPC::Run;
 use Test::More;
+use PostgreSQL::Test::Utils;
 use Gbm;
 
 my @emulator = qw(qemu-x86_64 -cpu Nehalem);
@@ -23,5 +24,27 @@ $node->stop;
 
 IPC::Run::run([ @emulator, $server, '--single', '-D', $node->data_dir, 'postgres' ], \(join '', map { "$_\n" } @queries), '>&', \my $output);
 is_deeply([ $output =~ /digest = "(\w+)"/g ], \@native, 'batches, single rows and explanations') or diag $output;
+
+# The engine starts its workers with execl, which this library turns into a start of the emulator.
+my $folder = PostgreSQL::Test::Utils::tempdir();
+chomp(my $engine = `pg_config --pkglibdir` =~ s{$}{/pg_gbm_engine}r);
+my $words = join ', ', map { qq("$_") } @emulator, $engine;
+append_to_file(
+	"$folder/emulate.c", qq{int execvp(const char *, char *const *), creat(const char *, unsigned);
+	int execl(char *path, char *name, char *first, char *second)
+	{
+		if (__builtin_strcmp(first, "--worker") != 0)
+			return execvp(path, (char *[]){name, first, second, 0});
+		creat("$folder/emulated", 0600);
+		return execvp("$emulator[0]", (char *[]){$words, first, second, 0});
+	}});
+system_or_bail(qw(cc -shared -fPIC -fno-builtin -o), "$folder/emulate.so", "$folder/emulate.c");
+ok(wait_until(sub { !engine_processes($node, '.*') }), 'the native engine has left');
+{
+	local $ENV{LD_PRELOAD} = "$folder/emulate.so";
+	$node->start;
+}
+is(query($node, q{SELECT gbm_fit('samples', 'y', '{"n_estimators": 30}') = gbm_model('m')}), 't', 'training gives the same bytes');
+ok(-e "$folder/emulated", 'on the emulated CPU');
 
 done_testing();
