@@ -108,6 +108,19 @@ FETCH 2 FROM walker;
 DELETE FROM rows_to_score WHERE CURRENT OF walker RETURNING id;
 ROLLBACK;
 
+-- A partition that has been read keeps neither its batches nor a job on the GPU.
+CREATE TABLE daily (LIKE mixed_by_id, note text DEFAULT repeat('x', 1000)) PARTITION BY RANGE (id);
+DO $$ BEGIN
+    FOR i IN 0..29 LOOP
+        EXECUTE format('CREATE TABLE daily_%s PARTITION OF daily FOR VALUES FROM (%s) TO (%s)', i, i * 200 + 1, i * 200 + 201);
+    END LOOP;
+END $$;
+INSERT INTO daily TABLE mixed_by_id;
+ANALYZE daily;
+SELECT is_batched($$SELECT note, gbm_predict('batched', t) FROM daily t$$),
+       (SELECT sum(total_bytes) < 3e6 FROM pg_backend_memory_contexts WHERE name LIKE 'pg_gbm batch%' AND score > -99) AS holds_little
+FROM (SELECT note, gbm_predict('batched', t) AS score FROM daily t OFFSET 5999) last_row;
+
 -- A larger model costs more.
 CREATE FUNCTION cost(model text) RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE

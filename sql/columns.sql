@@ -10,6 +10,9 @@ SELECT gbm_fit('"My Schema"."1-a.b"', 'Y', exact()) AS m \gset
 SELECT gbm_info(:'m'::bytea) -> 'features' AS features, bool_and(near(gbm_predict(:'m'::bytea, t), "Y")) AS by_row,
        (SELECT sum(prediction)::real FROM gbm_predict_batch(:'m'::bytea, '"My Schema"."1-a.b"', 'code')) = sum("Y") AS in_batch
 FROM "My Schema"."1-a.b" t;
+SELECT convert_from(gbm_export(:'m'::bytea, 'xgboost'), 'UTF8')::jsonb #> '{learner, feature_names}' AS for_xgboost;
+SELECT bool_and(near(gbm_predict(m, t), "Y")) AS through_lightgbm
+FROM gbm_import(gbm_export(:'m'::bytea, 'lightgbm'), jsonb_build_object('features', gbm_info(:'m'::bytea) -> 'features')) m, "My Schema"."1-a.b" t;
 
 CREATE VIEW renamed AS SELECT id AS number, a, y FROM mixed;
 CREATE MATERIALIZED VIEW frozen AS TABLE renamed;

@@ -12,7 +12,7 @@ CREATE TYPE gbm_role (INPUT = @extschema@.gbm_role_in, OUTPUT = @extschema@.gbm_
 CREATE CAST (@extschema@.gbm_role AS pg_catalog.oid) WITHOUT FUNCTION;
 CREATE CAST (pg_catalog.oid AS @extschema@.gbm_role) WITHOUT FUNCTION;
 
--- src/pg/registry.c reads the first five columns here, and the first three of gbm_versions, by position.
+-- src/pg/registry/registry.c reads the first five columns here, and the first three of gbm_versions, by position.
 CREATE TABLE gbm_registry (
     name text COLLATE pg_catalog."C" PRIMARY KEY,
     owner @extschema@.gbm_role NOT NULL,
@@ -44,7 +44,7 @@ CREATE TABLE gbm_versions (
     source text,
     target text,
     options jsonb,
-    -- What retraining needs: see src/pg/origin.h and src/pg/row_set.h.
+    -- What retraining needs: see src/pg/registry/origin.h and src/pg/training/row_set.h.
     query text,
     columns text[],
     settings text[],

@@ -49,6 +49,27 @@ $$;
 CREATE FUNCTION fit_error(source text, more jsonb DEFAULT '{}') RETURNS numeric LANGUAGE sql
 RETURN worst_error(gbm_fit(source, 'y', exact(more)), source);
 
+-- Gives a model the right CRC-32C, from a table that is worked out bit by bit.
+CREATE TABLE crc_steps AS
+WITH RECURSIVE s (byte, bit, crc) AS (
+    SELECT i, 0, i::bigint FROM generate_series(0, 255) i
+    UNION ALL SELECT byte, bit + 1, (crc >> 1) # ((crc & 1) * 2197175160) FROM s WHERE bit < 8)
+SELECT array_agg(crc ORDER BY byte) AS steps FROM s WHERE bit = 8;
+CREATE FUNCTION reseal(model bytea) RETURNS bytea LANGUAGE plpgsql AS $$
+DECLARE
+    steps bigint[] := (SELECT steps || '{}' FROM crc_steps);
+    crc bigint := 4294967295;
+BEGIN
+    FOR i IN 16..length(model) - 1 LOOP
+        crc := steps[1 + ((crc # get_byte(model, i)) & 255)] # (crc >> 8);
+    END LOOP;
+    FOR i IN 0..3 LOOP
+        model := set_byte(model, 12 + i, ((~crc >> (8 * i)) & 255)::int);
+    END LOOP;
+    RETURN model;
+END
+$$;
+
 CREATE TABLE mixed AS
 SELECT i AS id, noise(i, 1)::real AS a, CASE WHEN noise(i, 2) > 0.2 THEN noise(i, 3) END AS b,
        (noise(i, 4) * 1000)::int AS n, (noise(i, 5) * 100)::numeric(5, 2) AS price, noise(i, 6) > 0.5 AS flag,

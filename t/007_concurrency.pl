@@ -26,6 +26,14 @@ for my $device (devices($node))
 	is(engine_processes($node, 'gpu'), 1, 'one process holds the context') if $device eq 'cuda';
 }
 
+# Each partition has a batch node of its own, and together they would need more sockets than a backend may open.
+query($node, 'CREATE TABLE parted (LIKE points) PARTITION BY HASH (id);'
+	  . join('', map { "CREATE TABLE part$_ PARTITION OF parted FOR VALUES WITH (MODULUS 200, REMAINDER $_);" } 0 .. 199)
+	  . 'INSERT INTO parted TABLE points; ANALYZE parted');
+is(query($node, "SET gbm.device = $_; SET max_parallel_workers_per_gather = 0; SELECT sum(hashfloat8(gbm_predict('m', t) + id)) FROM parted t"),
+	$wanted, "200 partitions score on $_")
+  for devices($node);
+
 # Asking for a GPU that is not there must not cut off others who ask at the same time.
 my $listing = $node->basedir . '/devices.sql';
 PostgreSQL::Test::Utils::append_to_file($listing, 'SELECT count(*) FROM gbm_devices();');

@@ -1,4 +1,4 @@
-# In namespaces of its own: the postmaster as PID 1, a disk that fills, a CPU quota, and an upgrade under a running engine.
+# In namespaces of its own: the postmaster as PID 1, a disk that fills, limits on CPU and memory, and an upgrade under a running engine.
 use strict;
 use warnings;
 use IPC::Run;
@@ -55,6 +55,13 @@ cmp_ok(threads_while_boosting(), '>', 1, 'a job takes several threads') if `npro
 append_to_file("$cgroup/cpu.max", "100000 100000\n");
 is(threads_while_boosting(), 1, 'but only one under a quota of one CPU');
 unlink "$cgroup/cpu.max";
+
+my ($own_group) = slurp_file('/proc/self/cgroup') =~ /^0::(.*)/m;
+my $group_folder = $cgroup . ($own_group // '');
+system_or_bail('mkdir', '-p', $group_folder);
+append_to_file("$group_folder/memory.max", 2**29 . "\n");
+is(query($node, "LOAD '$copy/pg_gbm'; SHOW gbm.memory_limit"), '64MB', 'by default, a job gets an eighth of a small container');
+unlink "$group_folder/memory.max";
 
 my $old = start_psql($node, $endless, $quick, 'SET max_parallel_workers = 0', $quick);
 await_boosting();

@@ -24,7 +24,8 @@ void archive_next_round(Archive *archive, Grower *grower);
 /* Copies the waiting rounds into host_states, host_nodes and host_sets. */
 void archive_download(Archive *archive, const Grower *grower);
 
-/* Fetches the waiting rounds. They join `trees` at the next call, while the device is busy, or in archive_finish.
+/*
+ * Fetches the waiting rounds. They join `trees` at the next call, while the device is busy, or in archive_finish.
  */
 void archive_collect(Archive *archive, const Grower *grower);
 

@@ -23,8 +23,10 @@ static double log_ratio(double numerator, double denominator)
     return exact_log(GBM_CLAMP(numerator / denominator, 1e-6, 1e6));
 }
 
-/* From the sums of gradients and hessians. Exact where the sums can be solved for it, and else a bounded Newton
- * step. */
+/*
+ * From the sums of gradients and hessians. Exact where the sums can be solved for it, and else a bounded Newton
+ * step.
+ */
 static double base_shift(const Loss *loss, double base, double g, double h, bool has_starts)
 {
     double q, p = loss->objective == OBJECTIVE_SOFTMAX ? exact_exp(base) : exact_sigmoid(base, &q);
@@ -44,7 +46,9 @@ static double base_shift(const Loss *loss, double base, double g, double h, bool
     return log_ratio(1 - g / h * q, 1) - log_ratio(1 + g / h * p, 1);
 }
 
-/* Returns whether the base still moves. It stops short of where a class or a count that never occurs would take it.
+/*
+ * Returns whether the base still moves. It stops short of where a class or a count that never occurs would take
+ * it.
  */
 static bool improve_base(Booster *booster, bool by_quantile)
 {

@@ -196,11 +196,11 @@ void booster_run(Booster *booster)
     if (options->chosen || options->chooses_rounds)
         choose_settings(booster);
     if (options->folds) {
-        cross_validate(booster,
-                       options->early_stopping_rounds ? validate(booster).rounds : (uint32_t)options->n_estimators);
+        cross_validate(booster, options->early_stopping_rounds ? run_folds(booster).rounds
+                                                               : (uint32_t)options->n_estimators);
         return;
     }
-    uint32_t rounds = model->rounds = validate(booster).rounds;
+    uint32_t rounds = model->rounds = run_folds(booster).rounds;
     history_store(booster, history_rounds(&booster->history));
     if (options->refit && booster->history.side_rows[SIDE_HELD_OUT] > 0) {
         if (options->chooses_rounds)

@@ -97,19 +97,21 @@ typedef struct Validation {
     double loss;
 } Validation;
 
-/* validation.c: validate leaves the folds' mean curves in the history, and the last one's trees in the archive. */
+/* validation.c: run_folds leaves the folds' mean curves in the history, and the last one's trees in the archive. */
 void enter_fold(Booster *booster, uint32_t fold);
-Validation validate(Booster *booster);
+Validation run_folds(Booster *booster);
 void cross_validate(Booster *booster, uint32_t rounds);
 
 /* settings.c */
 void choose_settings(Booster *booster);
 
-/* derived.c. Statistics are taken from the rows that are fitted. */
+/* derived.c */
 typedef enum DerivedKind { KIND_CALENDAR, KIND_SINGLE, KIND_PAIR, KIND_COUNT } DerivedKind;
 DerivedKind derived_kind(const Feature *feature);
 void plan_derived_features(Model *model, const Task *task, const TrainingRequest *request, FeatureUsage **usage);
 void choose_pairs(Model *model, const double *gains);
+
+/* statistics.c */
 void take_statistics(Booster *booster);
 
 /* base.c */
@@ -134,6 +136,9 @@ void combine_leaves(Booster *booster);
 void lanes_reserve(Booster *booster, const Storage *storage);
 void lanes_regroup(Booster *booster);
 
+/* running_sums.c: replaces each pair, on the device, with the sum up to it. */
+void running_sums(Booster *booster, Pair *pairs, size_t count);
+
 /* lineup.c */
 void lineup_build(Booster *booster);
 void lineup_derive(Booster *booster);
@@ -147,7 +152,6 @@ void history_measure_constant(Booster *booster);
 void history_collect(Booster *booster);
 void history_store(Booster *booster, uint32_t rounds);
 char *metric_name(Metric metric);
-void running_sums(Booster *booster, Pair *pairs, size_t count);
 
 static inline uint32_t history_rounds(const History *history)
 {

@@ -22,7 +22,8 @@ void combine_leaves(Booster *booster)
     combine_nodes(booster, booster->work.node_bound, STEP_collect_leaves, STEP_spread_leaves);
 }
 
-/* A batch's histograms lie together: one for each pair if their siblings' are subtracted, and else from slot 0 on.
+/*
+ * A batch's histograms lie together: one for each pair if their siblings' are subtracted, and else from slot 0 on.
  */
 void combine_histograms(Booster *booster, Level batch)
 {

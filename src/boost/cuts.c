@@ -1,4 +1,5 @@
-/* Cuts for ordered features, from the sample. Each task reads the sample once for as many features as it can hold.
+/*
+ * Cuts for ordered features, from the sample. Each task reads the sample once for as many features as it can hold.
  */
 #include <stdlib.h>
 

@@ -1,7 +1,8 @@
 /* Grows a tree for each output, a level at a time. */
 #include "boost/booster.h"
 
-/* Up to so many pairs, launching work for nodes that may not exist is cheaper than waiting to learn their number.
+/*
+ * Up to so many pairs, launching work for nodes that may not exist is cheaper than waiting to learn their number.
  */
 #define MOST_ASSUMED_PAIRS 256
 
@@ -70,7 +71,8 @@ static void grow_batch(Booster *booster, Level level, Level batch)
         device->split_nodes(grower, batch);
 }
 
-/* The most pairs that any tree can have at the next depth. It waits for the device only where a guess is too dear.
+/*
+ * The most pairs that any tree can have at the next depth. It waits for the device only where a guess is too dear.
  */
 static uint32_t next_pairs(Booster *booster, Level level, uint32_t all_pairs)
 {

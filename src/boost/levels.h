@@ -1,7 +1,7 @@
 /* Exact counts of each column's categories, classes or sparse features, in bounded memory. */
 #pragma once
 
-#include "boost/store.h"
+#include "boost/log.h"
 
 /* A column with up to so many levels keeps them all. A larger one keeps those seen twice, up to MAX_LEVELS. */
 #define ALWAYS_KEPT_LEVELS 1024

@@ -1,4 +1,5 @@
-/* Every training option, declared once. src/pg parses JSON by this table, and docs/options.md is written from it.
+/*
+ * Every training option, declared once. src/pg parses JSON by this table, and docs/options.md is written from it.
  */
 #pragma once
 

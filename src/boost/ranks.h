@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "boost/store.h"
+#include "boost/log.h"
 
 typedef struct Ranks {
     Membership membership;

@@ -63,7 +63,8 @@ static void grow_shard(Shard *shard)
         gbm_free(old);
 }
 
-/* In place, since fresh memory would cost page faults under the lock. It starts at a gap, where no search goes on.
+/*
+ * In place, since fresh memory would cost page faults under the lock. It starts at a gap, where no search goes on.
  */
 static void halve_bound(Shard *shard)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "boost/store.h"
+#include "boost/log.h"
 #include "model/block_writer.h"
 
 typedef struct Sample Sample;

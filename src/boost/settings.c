@@ -75,7 +75,7 @@ static void run_trial(Booster *booster, Trial *trial)
 {
     uint32_t before = booster->rounds_run;
     apply(booster, trial);
-    trial->result = validate(booster);
+    trial->result = run_folds(booster);
     if (booster->options->verbosity < 2)
         return;
     char *settings = chosen_as_json(booster->options);
@@ -140,7 +140,7 @@ static void warn_of_leak(Booster *booster, const Trial *first, const double *gai
     memset(booster->is_barred, true, tree_feature_count(model));
     booster->is_barred[leader] = false;
     bar_features(booster);
-    if (skill(&booster->history, validate(booster)) > SUSPECT_SKILL)
+    if (skill(&booster->history, run_folds(booster)) > SUSPECT_SKILL)
         job_report(SEVERITY_WARNING,
                    "If it is not known until the target is, leave it out with the option \"exclude\".",
                    "\"%s\" alone gives the target away", model_feature_name(model, &model->features[leader]));

@@ -53,21 +53,11 @@ const void *store_share(Store *store, const void *host_data, size_t size);
 bool blob_is_resident(const Store *store, const Blob *blob);
 void blob_write(Store *store, Blob *blob, size_t offset, const void *host_data, size_t size);
 
+void blob_read_file(const Store *store, const Blob *blob, char *host_data); /* all of one that is on disk */
+
 /* Copy between a blob that is not resident and the same offset in a window of device memory. */
 void blob_load(Store *store, const Blob *blob, char *window, size_t offset, size_t size);
 void blob_save(Store *store, Blob *blob, const char *window, size_t offset, size_t size);
-
-/* Chunks that are written once and read back in any order, on the host. */
-typedef struct Log {
-    pthread_mutex_t lock;
-    ByteBuffer blobs;
-    size_t size;
-} Log;
-
-void log_append(Store *store, Log *log, const void *data, size_t size);
-size_t log_chunk_count(const Log *log);
-const char *log_read(Store *store, const Log *log, size_t chunk, ByteBuffer *scratch, size_t *size);
-void log_release(Store *store, Log *log);
 
 Coder store_share_coder(Store *store, const Coder *coder);
 Scorer store_share_scorer(Store *store, const Scorer *scorer);

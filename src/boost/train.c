@@ -4,8 +4,10 @@
 #include "boost/holdout.h"
 #include "boost/storage.h"
 
-/* A job that holds so much of a GPU gives back what its raw rows left. For a smaller one that is not worth the
- * time. */
+/*
+ * A job that holds so much of a GPU gives back what its raw rows left. For a smaller one that is not worth the
+ * time.
+ */
 #define TRIMMED_BYTES (2048 * MIB)
 
 /* The target is coded like one more feature, whose categories are the classes. */

@@ -6,6 +6,8 @@
 /* Chooses the features and bins the rows. The intake holds at least one. */
 Booster *prepare_training(Intake *intake, TrainingRequest *request);
 
-/* Boosts, and returns the model's bytes without their checksum. An evaluation or a cross-validation returns a model
- * with only curves. */
+/*
+ * Boosts, and returns the model's bytes without their checksum. An evaluation or a cross-validation returns a
+ * model with only curves.
+ */
 ByteBuffer finish_training(Booster *booster);

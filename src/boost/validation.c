@@ -34,7 +34,7 @@ static void divide(ByteBuffer *values, uint32_t divisor)
         BUFFER_ITEMS(values, double)[i] /= divisor;
 }
 
-Validation validate(Booster *booster)
+Validation run_folds(Booster *booster)
 {
     const Options *options = booster->options;
     History *history = &booster->history;

@@ -1,7 +1,9 @@
 #include "cpu/cpu.h"
 
-/* Inlined for each of the commonest objectives, and with copies that no store can alias, so that the loops
- * vectorize. */
+/*
+ * Inlined for each of the commonest objectives, and with copies that no store can alias, so that the loops
+ * vectorize.
+ */
 GBM_INLINE void derive_rows(const Tile *tile, uint32_t objective, const double *weights)
 {
     const Grower grower = *tile->grower;

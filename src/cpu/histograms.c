@@ -103,7 +103,9 @@ static void deliver_column(const Summing *summing, const Stretch *stretch, Part 
     }
 }
 
-/* A node's tasks end at about the same time, so each locks a column at a time, and passes over those that are busy.
+/*
+ * A node's tasks end at about the same time, so each locks a column at a time, and passes over those that are
+ * busy.
  */
 static void deliver(const Summing *summing, const Stretch *stretch, Part part, Delivery *delivery)
 {
@@ -137,7 +139,8 @@ static void add_slow_row(const Summing *summing, const Stretch *stretch, Part pa
                                                  listed.packed, hessian_shift(summing->grower, summing->level));
 }
 
-/* These put the outliers' rows aside, and return the end of them. `lanes` is a constant, so that its loop unrolls.
+/*
+ * These put the outliers' rows aside, and return the end of them. `lanes` is a constant, so that its loop unrolls.
  */
 GBM_INLINE uint32_t *fill_table(int64_t *table, const uint8_t *group, Rows rows, Span positions, uint32_t lanes,
                                 uint32_t *outliers)

@@ -1,5 +1,7 @@
-/* Scores many rows at once on the CPU: by sweeping the trees that allow it, and by walking rows in step down the
- * rest. */
+/*
+ * Scores many rows at once on the CPU: by sweeping the trees that allow it, and by walking rows in step down the
+ * rest.
+ */
 #pragma once
 
 #include "model/scorer.h"

@@ -36,7 +36,8 @@ static inline void transfer_bytes(Codec *codec, void *data, size_t size)
 
 #define TRANSFER(codec, field) transfer_bytes(codec, &(field), sizeof(field))
 
-/* When reading, allocates a list. Each item takes at least `stored` bytes, which bounds what a false count costs.
+/*
+ * When reading, allocates a list. Each item takes at least `stored` bytes, which bounds what a false count costs.
  */
 static void *list_of(const Codec *codec, void *items, size_t count, size_t item_size, size_t stored)
 {

@@ -12,6 +12,14 @@ int model_find_role(const Model *model, Role role)
     return -1;
 }
 
+const Column *model_target(const Model *model)
+{
+    int target = model_find_role(model, ROLE_TARGET);
+    if (target < 0)
+        model_damaged("it has no target");
+    return &model->columns[target];
+}
+
 const char *const DERIVATION_NAMES[] = {
     "", "weekday", "day_of_month", "month", "week_of_year", "time_of_day", "target_level", "nonzero"};
 

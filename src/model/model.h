@@ -215,6 +215,7 @@ void model_damaged(const char *what) __attribute__((noreturn));
 
 /* The first column with this role, or -1. */
 int model_find_role(const Model *model, Role role);
+const Column *model_target(const Model *model); /* fails if there is none */
 char *model_feature_name(const Model *model, const Feature *feature);
 
 extern const char *const DERIVATION_NAMES[DERIVATION_COUNT];

@@ -57,7 +57,9 @@ GBM_INLINE uint32_t scorer_step(const Scorer *scorer, uint32_t at, const uint32_
     uint32_t code = codes[node.feature * stride];
     if (node.test == TEST_LIST)
         return node.left + list_has(scorer->sets + node.rule, scorer->sets[node.rule - 1], code);
-    /* Both tests are made, since which one applies cannot be predicted. The sets begin with a word to read in vain.
+    /*
+     * Both tests are made, since which one applies cannot be predicted. The sets begin with a word to read in
+     * vain.
      */
     uint32_t is_set = 0 - (node.test >> 1), word = scorer->sets[(node.rule + code / 32) & is_set];
     return node.left + (((word >> code % 32 & is_set) | (code_is_above(code, node.rule, node.test) & ~is_set)) & 1);

@@ -136,7 +136,9 @@ Explainer explainer_build(const Model *model, const Scorer *scorer);
 /* Each output's margin when no feature is known. */
 double *shap_bases(const Model *model, const Scorer *scorer);
 
-/* On the CPU, for up to SHAP_ROWS rows whose codes lie [feature][row] with this stride. It adds to the
- * contributions. */
+/*
+ * On the CPU, for up to SHAP_ROWS rows whose codes lie [feature][row] with this stride. It adds to the
+ * contributions.
+ */
 void shap_rows(const Scorer *scorer, const Explainer *explainer, const uint32_t *codes, size_t stride, size_t rows,
                int64_t *contributions, size_t spacing);

@@ -4,7 +4,7 @@
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 
-#include "pg/engine_client.h"
+#include "pg/client/engine_client.h"
 
 void *gbm_alloc(size_t size)
 {

@@ -2,25 +2,25 @@
 
 #include <limits.h>
 #include <net/if.h>
-#include <sched.h>
 
-#include "miscadmin.h"
-#include "nodes/execnodes.h"
-#include "storage/fd.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
 
-#include "pg/batch_rows.h"
-#include "pg/batching.h"
-#include "pg/devices.h"
-#include "pg/scan.h"
+#include "pg/client/devices.h"
+#include "pg/machine.h"
+#include "pg/rows/scan.h"
+#include "pg/scoring/batch_rows.h"
+#include "pg/scoring/batching.h"
+
+/* Of one job's memory. */
+#define LEAST_MEGABYTES 32
+#define USUAL_MEGABYTES 2048
 
 PG_MODULE_MAGIC;
 
 void _PG_init(void);
 
 DeviceChoice gbm_device;
-int gbm_memory_limit = 2 * 1024 * 1024;
+int gbm_memory_limit;
 int gbm_gpu_memory_limit = 0;
 int gbm_idle_timeout = 300;
 bool gbm_enable_batching = true;
@@ -47,6 +47,13 @@ static bool check_interface(char **name, void **extra, GucSource source)
     return strlen(*name) < IF_NAMESIZE && !strpbrk(*name, ", =^");
 }
 
+/* The default four jobs then leave the server half of its memory. Some containers die whole when it runs out. */
+static int usual_memory_limit(void)
+{
+    double share = machine_memory() / 8 / MIB;
+    return (int)GBM_CLAMP(share, LEAST_MEGABYTES, USUAL_MEGABYTES) * 1024;
+}
+
 void _PG_init(void)
 {
     DefineCustomStringVariable("gbm.device", "The devices that train and score batches.", NULL, &device_text,
@@ -63,8 +70,8 @@ void _PG_init(void)
                             "0 means as many as there are CPUs.", &gbm_max_threads, gbm_max_threads, 0, 1024,
                             PGC_SUSET, 0, NULL, NULL, NULL);
     DefineCustomIntVariable("gbm.memory_limit", "The host memory of one job.", "The rest goes to temporary files.",
-                            &gbm_memory_limit, gbm_memory_limit, 32 * 1024, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB,
-                            NULL, NULL, NULL);
+                            &gbm_memory_limit, usual_memory_limit(), LEAST_MEGABYTES * 1024, MAX_KILOBYTES,
+                            PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomIntVariable("gbm.gpu_memory_limit", "The GPU memory of one job.",
                             "0 means most of what is free. Larger data passes through the GPU in pages.",
                             &gbm_gpu_memory_limit, gbm_gpu_memory_limit, 0, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB,
@@ -83,60 +90,8 @@ void _PG_init(void)
     batch_rows_install();
 }
 
-/* Reads up to two numbers from a file, and returns how many there were. */
-static int read_numbers(const char *path, double *first, double *second)
-{
-    FILE *file = AllocateFile(path, "r");
-    if (!file)
-        return 0;
-    int count = fscanf(file, "%lf %lf", first, second); // NOLINT(cert-err34-c): the kernel writes these
-    FreeFile(file);
-    return count;
-}
-
-/* A container's CPU quota, under either version of cgroups. */
-static int cpu_quota(void)
-{
-    double quota = 0, period = 0, unused;
-    if (read_numbers("/sys/fs/cgroup/cpu.max", &quota, &period) < 2) {
-        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", &quota, &unused);
-        read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", &period, &unused);
-    }
-    return quota > 0 && period > 0 ? (int)Max(quota / period, 1) : INT_MAX;
-}
-
 int gbm_thread_limit(void)
 {
-    cpu_set_t allowed;
-    int cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1, quota = cpu_quota();
-    cpus = Min(cpus, quota);
+    int cpus = machine_cpus();
     return gbm_max_threads ? Min(gbm_max_threads, cpus) : cpus;
-}
-
-void put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
-{
-    const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
-    tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-}
-
-void require_argument(FunctionCallInfo fcinfo, int number, const char *name)
-{
-    if (PG_ARGISNULL(number))
-        ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("argument \"%s\" must not be NULL", name));
-}
-
-char *required_text_argument(FunctionCallInfo fcinfo, int number, const char *name)
-{
-    require_argument(fcinfo, number, name);
-    return text_to_cstring(PG_GETARG_TEXT_PP(number));
-}
-
-uint32 count_argument(FunctionCallInfo fcinfo, int number, const char *name, int least, int most)
-{
-    require_argument(fcinfo, number, name);
-    if (PG_GETARG_INT32(number) < least || PG_GETARG_INT32(number) > most)
-        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-                errmsg("argument \"%s\" cannot be %d", name, PG_GETARG_INT32(number)),
-                errhint("It must be from %d to %d.", least, most));
-    return (uint32)PG_GETARG_INT32(number);
 }

@@ -80,8 +80,10 @@ static int try_input(const uint8_t *data, size_t size)
     return 0;
 }
 
-/* Takes the function, whether inputs are models that need a checksum, and libFuzzer's arguments. It ends the
- * process. */
+/*
+ * Takes the function, whether inputs are models that need a checksum, and libFuzzer's arguments. It ends the
+ * process.
+ */
 PG_FUNCTION_INFO_V1(gbm_fuzz);
 Datum gbm_fuzz(PG_FUNCTION_ARGS)
 {

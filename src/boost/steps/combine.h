@@ -1,5 +1,7 @@
-/* Steps that lay the nodes' sums side by side for the ranks to add up, and back. The index is output * node_bound +
- * node. */
+/*
+ * Steps that lay the nodes' sums side by side for the ranks to add up, and back. The index is output * node_bound
+ * + node.
+ */
 #pragma once
 
 #include "boost/steps/work.h"

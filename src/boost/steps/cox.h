@@ -1,4 +1,6 @@
-/* Cox's partial likelihood, with Breslow's treatment of ties. The index is a position; times fall along the lineup.
+/*
+ * Cox's partial likelihood, with Breslow's treatment of ties. The index is a position; times fall along the
+ * lineup.
  */
 #pragma once
 

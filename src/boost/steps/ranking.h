@@ -33,8 +33,10 @@ GBM_INLINE double ideal_gain(const Work *w, Span group, uint32_t ranks)
     return sum;
 }
 
-/* The index is a group. Leaves in `pairs` the relevant rows so far and the sum of their 1 / rank; or the ideal
- * gain. */
+/*
+ * The index is a group. Leaves in `pairs` the relevant rows so far and the sum of their 1 / rank; or the ideal
+ * gain.
+ */
 GBM_INLINE void step_survey_group(const Work *w, size_t i, uint32_t copy)
 {
     Span group = w->lineup.blocks[i];

@@ -1,5 +1,7 @@
-/* Every step, with about how many nanoseconds of a CPU one index takes. Each device builds its loops from this
- * list. */
+/*
+ * Every step, with about how many nanoseconds of a CPU one index takes. Each device builds its loops from this
+ * list.
+ */
 #pragma once
 
 #include "boost/steps/combine.h"

@@ -1,5 +1,7 @@
-/* JSON and UBJSON as one kind of tree. Arrays of numbers, which are most of a model's file, stay unread until asked
- * for. */
+/*
+ * JSON and UBJSON as one kind of tree. Arrays of numbers, which are most of a model's file, stay unread until
+ * asked for.
+ */
 #pragma once
 
 #include "pg/module.h"

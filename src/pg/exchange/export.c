@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 
 #include "pg/model_bytes.h"
-#include "pg/model_cache.h"
+#include "pg/scoring/model_cache.h"
 
 typedef struct Format {
     const char *name, *library;

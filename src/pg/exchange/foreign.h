@@ -1,5 +1,7 @@
-/* Another library's model, on its way to being one of pg_gbm's. A reader describes the task, the features and then
- * the trees. */
+/*
+ * Another library's model, on its way to being one of pg_gbm's. A reader describes the task, the features and then
+ * the trees.
+ */
 #pragma once
 
 #include "pg/exchange/document.h"

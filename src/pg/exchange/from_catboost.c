@@ -157,8 +157,10 @@ static ForeignNode read_split(const Catboost *catboost, const Doc *split)
     return node;
 }
 
-/* A leaf's number has a bit for each split, the last one highest. That one becomes the root, as in its
- * explanations. */
+/*
+ * A leaf's number has a bit for each split, the last one highest. That one becomes the root, as in its
+ * explanations.
+ */
 static void read_oblivious_tree(const Catboost *catboost, const Doc *tree)
 {
     const Doc *splits = doc_get(tree, "splits");

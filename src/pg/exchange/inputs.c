@@ -6,7 +6,7 @@
 #include "datatype/timestamp.h"
 #include "utils/json.h"
 
-#include "pg/input.h"
+#include "pg/scoring/input.h"
 
 double exported_number(const Model *model, const Feature *feature, Key key)
 {

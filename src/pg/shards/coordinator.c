@@ -3,11 +3,13 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "pg/progress.h"
+#include "pg/client/progress.h"
 #include "pg/shards/link.h"
 #include "pg/shards/order.h"
 
-/* As postgres_fdw sets up a session. The shard also looks for a closed connection, which is how a job is cancelled.
+/*
+ * As postgres_fdw sets up a session. The shard also looks for a closed connection, which is how a job is
+ * cancelled.
  */
 static const char SET_UP_SESSION[] =
     "SELECT pg_catalog.set_config(column1, column2, false) FROM (VALUES ('search_path', 'pg_catalog'), "

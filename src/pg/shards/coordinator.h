@@ -1,7 +1,7 @@
 /* Trains on a sharded table where its rows lie. The scan's team stands in for the shards', and never starts. */
 #pragma once
 
-#include "pg/training_scan.h"
+#include "pg/training/training_scan.h"
 
 /* Returns the shards once all have read their rows, or NIL if the rows are to be read here. */
 List *read_on_shards(const TrainingScan *scan);

@@ -1,5 +1,7 @@
-/* A shard must read just what postgres_fdw would have fetched for this role. Wherever that is in doubt, rows are
- * pulled. */
+/*
+ * A shard must read just what postgres_fdw would have fetched for this role. Wherever that is in doubt, rows are
+ * pulled.
+ */
 #include "pg/shards/layout.h"
 
 #include "access/table.h"
@@ -38,8 +40,10 @@ static bool reads_shards(Node *node, void *unused)
            foreign_partitions(entry->relid);
 }
 
-/* The table whose columns a query merely picks, with `columns` turned into its attribute numbers. Views do not
- * count. */
+/*
+ * The table whose columns a query merely picks, with `columns` turned into its attribute numbers. Views do not
+ * count.
+ */
 static Oid picked_table(const Query *query, List *columns)
 {
     if (list_length(query->rtable) != 1 || query->jointree->quals || query->hasAggs || query->hasTargetSRFs ||
@@ -132,7 +136,7 @@ static const char *judge_member(Oid oid, const char *group, List *names, List **
 
 static bool may_be_binary(const Model *request, Objective objective)
 {
-    const Column *target = &request->columns[model_find_role(request, ROLE_TARGET)];
+    const Column *target = model_target(request);
     if (objective == OBJECTIVE_AUTOMATIC)
         return target->is_categorical || target->domain > DOMAIN_FLOAT64;
     return OBJECTIVE_SPECS[objective].family == FAMILY_BINARY;

@@ -1,7 +1,7 @@
 /* Whether a source is a table whose rows all lie on postgres_fdw servers, and how each would read its own. */
 #pragma once
 
-#include "pg/training_scan.h"
+#include "pg/training/training_scan.h"
 
 #include "foreign/foreign.h"
 #include "lib/stringinfo.h"

@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "pg/sockets.h"
+#include "pg/client/sockets.h"
 
 typedef struct ShardLink {
     PGconn *connection;
@@ -86,10 +86,12 @@ static PGconn *start_connection(List *options)
     values[count++] = "UTF8";
     names[count] = "fallback_application_name";
     values[count] = "pg_gbm";
+    count_socket();
     PGconn *connection = PQconnectStartParams(names, values, false);
-    if (!connection)
+    if (!connection) {
+        ReleaseExternalFD();
         ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-    ReserveExternalFD();
+    }
     return connection;
 }
 

@@ -4,8 +4,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "pg/progress.h"
-#include "pg/scan.h"
+#include "pg/client/progress.h"
+#include "pg/rows/scan.h"
 #include "pg/shards/order.h"
 
 typedef struct Member {
@@ -39,14 +39,13 @@ static TrainingScan check_order(const ShardOrder *order)
     return scan;
 }
 
-static bytea *read_rows(const bytea *packed)
+static bytea *read_rows(const ShardOrder *given, MemoryContext memory)
 {
-    MemoryContext caller =
-        MemoryContextSwitchTo(AllocSetContextCreate(TopTransactionContext, "pg_gbm shard", ALLOCSET_DEFAULT_SIZES));
+    MemoryContextSetParent(memory, TopTransactionContext);
+    MemoryContext caller = MemoryContextSwitchTo(memory);
     member = palloc(sizeof *member);
-    *member = (Member){.on_reset = {.func = forget_member}};
-    MemoryContextRegisterResetCallback(CurrentMemoryContext, &member->on_reset);
-    member->order = order_unpack(packed);
+    *member = (Member){.on_reset = {.func = forget_member}, .order = *given};
+    MemoryContextRegisterResetCallback(memory, &member->on_reset);
     const ShardOrder *order = &member->order;
     TrainingScan scan = check_order(order);
     member->team = (Team){&order->assignment,
@@ -76,9 +75,12 @@ static bytea *boost(const Finish *finish)
 PG_FUNCTION_INFO_V1(gbm_shard);
 Datum gbm_shard(PG_FUNCTION_ARGS)
 {
+    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm shard", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(memory);
     ShardOrder order = order_unpack(PG_GETARG_BYTEA_PP(0));
+    MemoryContextSwitchTo(caller);
     if (order.step == SHARD_READ && !member)
-        PG_RETURN_BYTEA_P(read_rows(PG_GETARG_BYTEA_PP(0)));
+        PG_RETURN_BYTEA_P(read_rows(&order, memory));
     if (order.step == SHARD_BOOST && member && member->team.links[0])
         PG_RETURN_BYTEA_P(boost(&order.finish));
     if (order.step != SHARD_CHECK)

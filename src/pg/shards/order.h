@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "pg/team.h"
+#include "pg/training/team.h"
 
 typedef enum ShardStep { SHARD_CHECK, SHARD_READ, SHARD_BOOST } ShardStep;
 
