@@ -130,5 +130,4 @@ SHAPES = {
     "hundred": Shape(dense, 200_000, 30, 100, 30, 6),
     "sampled": Shape(dense, 500_000, 1200, 2, 200, 6, 0.1),
     "tiny": Shape(dense, 1000, 20, 0, 100, 6),
-    "huge": Shape(narrow, 100_000_000, 13, 2, 100, 8),
 }
