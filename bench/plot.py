@@ -7,6 +7,7 @@ from matplotlib import pyplot
 DOCS = Path(__file__).parent.parent / "docs"
 PEERS = {"XGBoost": (6, "#b8860b"), "Falcata": (7, "#2f6f9f")}  # its column of boosting times, and its colour
 OWN_COLUMN = 5
+TICKS = (1, 2, 5, 10, 20, 50, 100)
 
 
 def main() -> None:
@@ -18,7 +19,7 @@ def main() -> None:
         points = [(float(row[column]) / float(row[OWN_COLUMN]), y) for y, row in enumerate(rows) if row[column]]
         axes.scatter(*zip(*points, strict=True), color=colour, label=name, zorder=2)
     axes.set_xscale("log")
-    axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
+    axes.set_xticks(TICKS, [f"{tick}x" for tick in TICKS])
     axes.set_yticks(range(len(rows)), [row[0] for row in rows])
     axes.invert_yaxis()
     axes.grid(color="#e4e4e4")
