@@ -11,4 +11,6 @@ RUN --mount=from=cuda,source=/usr/local,target=/opt/cuda-image \
     make -C /pg_gbm -j"$(nproc)" deb NVCC="$(ls /opt/cuda-image/cuda-*.*/bin/nvcc 2>/dev/null)"
 
 FROM postgres:$PG_MAJOR-bookworm
-RUN --mount=from=build,source=/pg_gbm/build,target=/packages dpkg -i /packages/*.deb
+# The headers may have been of a later minor release than the image's server, which apt then upgrades.
+RUN --mount=from=build,source=/pg_gbm/build,target=/packages \
+    apt-get update && apt-get install -y --no-install-recommends /packages/*.deb && rm -rf /var/lib/apt/lists/*

@@ -132,7 +132,7 @@ dist:
 deb: all
 	rm -rf $(BUILD)/deb
 	$(MAKE) install DESTDIR='$(abspath $(BUILD)/deb)'
-	scripts/make-deb $(BUILD)/deb $(RELEASE) $(MAJORVERSION)
+	scripts/make-deb $(BUILD)/deb $(RELEASE) $(VERSION)
 
 .PHONY: FORCE install-engine uninstall-engine docs dist deb
 
