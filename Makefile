@@ -55,6 +55,9 @@ include $(PGXS)
 # PostgreSQL's warnings belong to the compiler that built it, which may not be this one.
 override CFLAGS := $(filter-out -W%,$(CFLAGS))
 
+# Debian packages PGXS apart from the headers, so its VERSION may be of another minor release.
+HEADERS_VERSION := $(shell sed -n 's/^.define PG_VERSION "\([0-9.]*\).*/\1/p' '$(includedir_server)/pg_config.h')
+
 all: $(BUILD)/pg_gbm_engine
 
 # Writes a file only if its text changes, so that what depends on it is rebuilt only then.
@@ -66,7 +69,7 @@ HASH := \#
 $(BUILD)/build_id.h: FORCE
 	$(call update,$(HASH)define BUILD_ID "$(if $(NVCC),g,c)$(firstword $(shell find src cuda -type f | LC_ALL=C sort | xargs cat | cksum))")
 $(BUILD)/library.flags: FORCE
-	$(call update,$(VERSION) $(LIBRARY_FLAGS))
+	$(call update,$(HEADERS_VERSION) $(LIBRARY_FLAGS))
 $(BUILD)/cuda.flags: FORCE
 	$(call update,$(NVCC_FLAGS))
 
@@ -132,7 +135,7 @@ dist:
 deb: all
 	rm -rf $(BUILD)/deb
 	$(MAKE) install DESTDIR='$(abspath $(BUILD)/deb)'
-	scripts/make-deb $(BUILD)/deb $(RELEASE) $(VERSION)
+	scripts/make-deb $(BUILD)/deb $(RELEASE) $(HEADERS_VERSION)
 
 .PHONY: FORCE install-engine uninstall-engine docs dist deb
 
