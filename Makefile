@@ -15,6 +15,12 @@ BUILD ?= build
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 CUDA_ARCH ?= 75 80 86 89 90 100 120
 
+# nvcc refuses GCC 16 as its host compiler.
+OLDER_CXX := $(firstword $(wildcard $(addprefix /usr/bin/g++-,15 14 13 12)))
+ifneq ($(OLDER_CXX),)
+export NVCC_CCBIN ?= $(OLDER_CXX)
+endif
+
 EXTENSION = pg_gbm
 MODULE_big = pg_gbm
 DATA = sql/pg_gbm--0.1.0.sql
@@ -27,11 +33,14 @@ LIBRARY_SOURCES = $(wildcard src/pg/*.c src/pg/*/*.c) $(MODEL_SOURCES)
 ENGINE_SOURCES = $(sort $(wildcard src/engine/*.c src/boost/*.c src/cpu/*.c) $(MODEL_SOURCES))
 OBJS = $(LIBRARY_SOURCES:%.c=$(BUILD)/library/%.o)
 
-# No contraction into fused operations on either compiler: both devices must round alike.
 WARNINGS = -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-COMMON_FLAGS = -Isrc -I$(BUILD) -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math -MMD -MP $(WARNINGS)
-ENGINE_FLAGS = -std=gnu11 -D_GNU_SOURCE -pthread -fopenmp-simd -fno-strict-aliasing -fwrapv -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
-LIBRARY_FLAGS = -std=gnu11 $(COMMON_FLAGS) -Wmissing-prototypes -Wno-sign-compare -Wno-clobbered \
+# Structs are sent whole between processes and servers, so their padding must hold nothing from the stack.
+ZERO_PADDING = -fzero-init-padding-bits=all
+# No contraction into fused operations on either compiler: both devices must round alike.
+COMMON_FLAGS = -std=gnu23 -Isrc -I$(BUILD) -O3 -g -ffp-contract=off -fno-math-errno -fno-trapping-math $(ZERO_PADDING) \
+	-MMD -MP $(WARNINGS)
+ENGINE_FLAGS = -D_GNU_SOURCE -pthread -fopenmp-simd -fno-strict-aliasing -fwrapv -Wshadow -Wmissing-prototypes $(COMMON_FLAGS)
+LIBRARY_FLAGS = $(COMMON_FLAGS) -Wmissing-prototypes -Wno-sign-compare -Wno-clobbered \
 	-fno-semantic-interposition
 PG_CPPFLAGS = -I$(libpq_srcdir)
 SHLIB_LINK = -Wl,-Bsymbolic -lm $(libpq)
@@ -41,7 +50,7 @@ ENGINE_OBJECTS = $(ENGINE_SOURCES:%.c=$(BUILD)/engine/%.o) $(BUILD)/engine/cuda/
 else
 KNOWN_ARCHES := $(filter $(shell $(NVCC) --list-gpu-arch | sed 's/compute_//'),$(CUDA_ARCH))
 NEWEST_ARCH := $(lastword $(filter $(KNOWN_ARCHES),$(CUDA_ARCH)))
-NVCC_FLAGS = -Isrc -std=c++17 -O3 -lineinfo -fmad=false -MMD -MP -Xcompiler -Wall,-Wextra,-Wno-unused-parameter \
+NVCC_FLAGS = -Isrc -std=c++20 -O3 -lineinfo -fmad=false -MMD -MP -Xcompiler -Wall,-Wextra,-Wno-unused-parameter \
 	$(if $(WERROR),-Werror all-warnings -Xcompiler -Werror) \
 	$(foreach arch,$(KNOWN_ARCHES),-gencode arch=compute_$(arch),code=sm_$(arch)) \
 	-gencode arch=compute_$(NEWEST_ARCH),code=compute_$(NEWEST_ARCH)
@@ -73,11 +82,16 @@ $(BUILD)/library.flags: FORCE
 $(BUILD)/cuda.flags: FORCE
 	$(call update,$(NVCC_FLAGS))
 
-$(BUILD)/library/%.o: %.c $(BUILD)/library.flags | $(BUILD)/build_id.h
+$(BUILD)/compiler.checked:
+	@test "$$(echo __GNUC__ | $(CC) -E -P -)" -ge 16 || \
+		{ echo 'pg_gbm needs GCC 16 or later, and $(CC) is not. Name one, as in "make CC=gcc-16".' >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/library/%.o: %.c $(BUILD)/library.flags | $(BUILD)/build_id.h $(BUILD)/compiler.checked
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CFLAGS_SL) $(subst -I/,-isystem /,$(CPPFLAGS)) $(LIBRARY_FLAGS) -c -o $@ $<
 
-$(BUILD)/engine/%.o: %.c | $(BUILD)/build_id.h
+$(BUILD)/engine/%.o: %.c | $(BUILD)/build_id.h $(BUILD)/compiler.checked
 	@mkdir -p $(@D)
 	$(CC) $(ENGINE_FLAGS) -c -o $@ $<
 
@@ -105,14 +119,14 @@ SANITIZE = -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 FUZZ_OBJECTS = $(patsubst %.c,$(BUILD)/fuzz/%.o,$(1))
 $(BUILD)/fuzz/%.o: %.c | $(BUILD)/build_id.h
 	@mkdir -p $(@D)
-	clang $(ENGINE_FLAGS) -O1 -w -fPIC -DGBM_VECTORIZED= $(SANITIZE) $(CPPFLAGS) -c -o $@ $<
+	clang-22 $(filter-out $(ZERO_PADDING),$(ENGINE_FLAGS)) -O1 -w -fPIC -DGBM_VECTORIZED= $(SANITIZE) $(CPPFLAGS) -c -o $@ $<
 
 $(BUILD)/fuzz/pg_gbm.so: $(call FUZZ_OBJECTS,$(LIBRARY_SOURCES) t/fuzz/backend.c)
-	clang++ -shared -shared-libsan $(SANITIZE) -Wl,--wrap=gbm_alloc,--wrap=pfree -o $@ $^ $(SHLIB_LINK) \
-		$(shell clang -print-file-name=libclang_rt.fuzzer_no_main-$(shell uname -m).a 2>/dev/null)
+	clang++-22 -shared -shared-libsan $(SANITIZE) -Wl,--wrap=gbm_alloc,--wrap=pfree -o $@ $^ $(SHLIB_LINK) \
+		$(shell clang-22 -print-file-name=libclang_rt.fuzzer_no_main-$(shell uname -m).a 2>/dev/null)
 
 $(BUILD)/fuzz/protocol: $(call FUZZ_OBJECTS,$(filter-out $(addprefix src/engine/,main.c supervisor.c worker.c),$(ENGINE_SOURCES)) t/fuzz/protocol.c)
-	clang $(SANITIZE) -fsanitize=fuzzer -o $@ $^ -lm
+	clang-22 $(SANITIZE) -fsanitize=fuzzer -o $@ $^ -lm
 
 install: install-engine
 install-engine: $(BUILD)/pg_gbm_engine installdirs

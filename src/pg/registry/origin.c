@@ -6,7 +6,6 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "utils/acl.h"
@@ -16,6 +15,7 @@
 #include "utils/syscache.h"
 
 #include "pg/registry/privileged.h"
+#include "pg/walkers.h"
 
 typedef struct Named {
     ObjectAddress address;

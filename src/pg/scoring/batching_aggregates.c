@@ -2,7 +2,8 @@
 #include "pg/scoring/batching.h"
 
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
+
+#include "pg/walkers.h"
 
 static Node *spell_out_columns(Node *node, Plan *plan)
 {

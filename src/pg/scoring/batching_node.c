@@ -8,11 +8,11 @@
 #include "commands/explain_state.h"
 #endif
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/memutils.h"
 
 #include "pg/custom_scan.h"
 #include "pg/scoring/batched_call.h"
+#include "pg/walkers.h"
 
 /* Batches start small, so that a LIMIT wastes little. */
 #define FIRST_BATCH_ROWS 16

@@ -6,11 +6,11 @@
 
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
 #include "tcop/pquery.h"
 
 #include "pg/scoring/calls.h"
+#include "pg/walkers.h"
 
 static ExecutorStart_hook_type next_start_hook;
 

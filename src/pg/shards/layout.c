@@ -9,7 +9,6 @@
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -18,6 +17,8 @@
 #include "utils/partcache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
+
+#include "pg/walkers.h"
 
 List *foreign_partitions(Oid relation)
 {
