@@ -35,7 +35,7 @@ static size_t wrong_leaves(Sweep *sweep)
 {
     static int8_t bytes[FEATURES][2][SWEEP_ROWS];
     static uint8_t sets[SPLITS][SWEEP_SET_CODES / 8], codes[FEATURES][SWEEP_ROWS];
-    uint8_t leaves[SWEEP_ROWS], expected[SWEEP_ROWS] = {0};
+    uint8_t leaves[SWEEP_ROWS], expected[SWEEP_ROWS] = {};
     SweepSplit splits[SPLITS];
     for (int f = 0; f < FEATURES; f++)
         for (int r = 0; r < SWEEP_ROWS; r++) {

@@ -149,7 +149,7 @@ static void cut_feature(const Cutter *cutter, uint32_t f, const CountedKey *valu
     Feature *feature = &cutter->intake->model->features[f];
     const Column *column = &cutter->intake->model->columns[feature->column];
     FeatureUsage *usage = &cutter->usage[f];
-    CountedKey *distinct = (CountedKey *)room, commonest = {0};
+    CountedKey *distinct = (CountedKey *)room, commonest = {};
     size_t distinct_count = sort_distinct(values, count, distinct, room + count * sizeof(CountedKey));
     uint64_t rows = 0;
     for (size_t i = 0; i < distinct_count; i++) {
@@ -204,7 +204,7 @@ static void cut_features(void *argument, size_t task, int thread)
     job_check();
     sample_visit(cutter->intake->sample, read_row, &reading);
 
-    ByteBuffer spare = {0};
+    ByteBuffer spare = {};
     for (uint32_t s = 0; s < reading.count; s++) {
         ByteBuffer *values = &reading.values[s];
         buffer_reserve(&spare, values->size * 5 / 2);

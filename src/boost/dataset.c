@@ -126,7 +126,7 @@ static void assign_block(Builder *builder, uint32_t run, const RunBlock *block)
         bool fits = grown.rows <= MOST_PAGE_ROWS && grown.entries <= MOST_PAGE_ENTRIES &&
                     page_size(builder->dataset, grown) <= largest;
         if (!fits && shape->rows) {
-            *BUFFER_PUSH(&builder->pages, StoredPage) = (StoredPage){0};
+            *BUFFER_PUSH(&builder->pages, StoredPage) = (StoredPage){};
             continue;
         }
         while (!fits && grown.rows > PITCH_MULTIPLE) {
@@ -165,7 +165,7 @@ static void bin_pieces(Builder *builder)
     const Piece *first = BUFFER_ITEMS(&builder->pieces, Piece),
                 *last = first + BUFFER_COUNT(&builder->pieces, Piece) - 1;
     const char *data = NULL;
-    Page page = {0};
+    Page page = {};
     for (const Piece *piece = first; piece <= last; piece++) {
         StoredPage *stored = &dataset->pages[piece->page];
         if (piece->page_row == 0)
@@ -194,7 +194,7 @@ Dataset *dataset_build(Intake *intake, const Binner *binner, const Grower *growe
     Dataset *dataset = GBM_NEW(Dataset, 1);
     *dataset = (Dataset){.store = intake->store, .grower = grower, .max_nodes = grower->max_nodes, .needs = needs};
     Builder builder = {.intake = intake, .binner = binner, .dataset = dataset, .initial = initial};
-    *BUFFER_PUSH(&builder.pages, StoredPage) = (StoredPage){0};
+    *BUFFER_PUSH(&builder.pages, StoredPage) = (StoredPage){};
     for (uint32_t r = 0; r < BUFFER_COUNT(&intake->runs, Run); r++) {
         Run *run = BUFFER_ITEMS(&intake->runs, Run) + r;
         if (binner->storage.rare_count) {

@@ -61,7 +61,7 @@ void plan_derived_features(Model *model, const Task *task, const TrainingRequest
 {
     if (!request->options.chooses_rounds || request->initial || model->rows < LEAST_ROWS)
         return;
-    ByteBuffer list = {0};
+    ByteBuffer list = {};
     buffer_append(&list, model->features, model->feature_count * sizeof(Feature));
     uint32_t per_category = statistics_per_category(task, model), categorical = 0, singles = 0, last = 0;
     for (uint32_t f = 0; f < model->feature_count; f++) {

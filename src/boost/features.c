@@ -60,7 +60,7 @@ static void add_column(FeatureList *list, const Intake *intake, uint32_t c, cons
 FeatureUsage *choose_features(Intake *intake, const ColumnLevels *levels, const Options *options)
 {
     Model *model = intake->model;
-    FeatureList list = {0};
+    FeatureList list = {};
     for (uint32_t c = 0; c < model->column_count; c++) {
         Column *column = &model->columns[c];
         if (column->role == ROLE_CANDIDATE && is_nearly_unique(column, &levels[c])) {

@@ -69,7 +69,7 @@ History history_create(Booster *booster, const Metric *metrics, uint32_t count, 
 {
     Store *store = booster->store;
     Work *work = &booster->work;
-    History history = {0};
+    History history = {};
     memcpy(history.side_rows, booster->history.side_rows, sizeof history.side_rows);
     memcpy(history.side_weights, booster->history.side_weights, sizeof history.side_weights);
     list_series(booster, &history, metrics, count, watches_fitted);
@@ -197,7 +197,7 @@ void history_measure_constant(Booster *booster)
     history_collect(booster);
     buffer_release(&history->constants);
     history->constants = history->values;
-    history->values = (ByteBuffer){0};
+    history->values = (ByteBuffer){};
 }
 
 void history_store(Booster *booster, uint32_t rounds)

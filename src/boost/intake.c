@@ -157,7 +157,7 @@ static void share_columns(Intake *intake)
         uint64_t rows = own_rows;
         for (uint32_t c = 0; c < intake->model->column_count; c++)
             facts[c] =
-                (__typeof__(*facts)){intake->ranges[c], intake->model->columns[c].length, intake->has_length[c]};
+                (typeof(*facts)){intake->ranges[c], intake->model->columns[c].length, intake->has_length[c]};
         ranks_broadcast((uint32_t)sender, &rows, sizeof rows);
         ranks_broadcast((uint32_t)sender, facts, intake->model->column_count * sizeof *facts);
         add_rows(intake, sender == own_rank() ? 0 : rows);
@@ -181,7 +181,7 @@ void intake_share(Intake *intake)
     share_columns(intake);
     intake->sample = sample_share(intake->sample);
     Log own = intake->levels;
-    intake->levels = (Log){0};
+    intake->levels = (Log){};
     ranks_share_log(intake->store, &own, take_shared_levels, intake);
     log_release(intake->store, &own);
 }

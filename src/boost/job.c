@@ -18,8 +18,8 @@ typedef struct Allocation {
     size_t size, padding;
 } Allocation;
 
-static _Thread_local Job *thread_job;
-static _Thread_local jmp_buf *thread_escape;
+static thread_local Job *thread_job;
+static thread_local jmp_buf *thread_escape;
 
 Job *current_job(void)
 {
@@ -143,7 +143,7 @@ bool job_note_progress(Progress progress, Report *notice)
     Job *job = thread_job;
     double last = job->last_notice;
     progress.seconds = monotonic_seconds() - job->started;
-    ssize_t written __attribute__((unused)) = pwrite(job->progress_file, &progress, sizeof progress, 0);
+    [[maybe_unused]] ssize_t written = pwrite(job->progress_file, &progress, sizeof progress, 0);
     if (progress.seconds < last + NOTICE_SECONDS ||
         !atomic_compare_exchange_strong(&job->last_notice, &last, progress.seconds))
         return false;

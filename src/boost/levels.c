@@ -119,7 +119,7 @@ static void count_partition(void *argument, size_t number, int thread)
 {
     Census *census = argument;
     Partition partition = {.census = census};
-    ByteBuffer scratch = {0};
+    ByteBuffer scratch = {};
     grow_table(&partition);
     for (size_t chunk = 0; chunk < log_chunk_count(census->records); chunk++) {
         job_check();

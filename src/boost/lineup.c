@@ -79,7 +79,7 @@ static uint32_t *line_up(Booster *booster, Rows rows, Lineup *lineup)
     sort_by(&sorting, rows.keys, count);
 
     Member *members = GBM_NEW(Member, count);
-    ByteBuffer blocks = {0};
+    ByteBuffer blocks = {};
     for (uint32_t i = 0; i < count; i++) {
         if (i == 0 || sorting.keys[i] != sorting.keys[i - 1])
             *BUFFER_PUSH(&blocks, Span) = (Span){i, i};

@@ -35,7 +35,7 @@ extern "C" {
 #endif
 
 /* Fails, though only once a rank that caused this has had the time to give its own reason. */
-void fail_network(const char *action, const char *reason) __attribute__((noreturn));
+[[noreturn]] void fail_network(const char *action, const char *reason);
 
 #ifdef __cplusplus
 }

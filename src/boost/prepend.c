@@ -104,7 +104,7 @@ void model_prepend(Model *model, Model *earlier)
     }
 
     Coder coder = coder_build(model->columns, merged, merged_count + earlier->derived_count);
-    ByteBuffer trees = {0};
+    ByteBuffer trees = {};
     for (int m = 0; m < 2; m++) {
         for (const Tree *tree = both[m]->trees; tree < both[m]->trees + both[m]->tree_count; tree++)
             for (TreeNode *node = tree->nodes; node < tree->nodes + tree->node_count; node++)

@@ -74,7 +74,7 @@ static void gather(uint64_t own, uint64_t all[MAX_RANKS])
 
 uint64_t ranks_least(uint64_t own)
 {
-    uint64_t all[MAX_RANKS] = {0};
+    uint64_t all[MAX_RANKS] = {};
     gather(own, all);
     for (uint32_t rank = 0; rank < rank_count(); rank++)
         own = GBM_MIN(own, all[rank]);
@@ -83,7 +83,7 @@ uint64_t ranks_least(uint64_t own)
 
 uint64_t ranks_before(uint64_t own)
 {
-    uint64_t all[MAX_RANKS] = {0}, sum = 0;
+    uint64_t all[MAX_RANKS] = {}, sum = 0;
     gather(own, all);
     for (uint32_t rank = 0; rank < own_rank(); rank++)
         sum += all[rank];
@@ -92,7 +92,7 @@ uint64_t ranks_before(uint64_t own)
 
 void ranks_share_log(Store *store, const Log *log, void (*take)(void *argument, ByteBuffer *chunk), void *argument)
 {
-    ByteBuffer chunk = {0}, scratch = {0};
+    ByteBuffer chunk = {}, scratch = {};
     for (uint32_t sender = 0; sender < rank_count(); sender++) {
         size_t count = log_chunk_count(log);
         ranks_broadcast(sender, &count, sizeof count);

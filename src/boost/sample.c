@@ -144,7 +144,7 @@ void sample_add_block(Sample *sample, SampleFeed *feed, const BlockHeader *block
         bounds[s] = sample->shards[s].bound;
         offers[s] = (Offer){.shard = &sample->shards[s], .block = block};
     }
-    uint32_t sizes[SHARDS] = {0};
+    uint32_t sizes[SHARDS] = {};
     for (uint32_t r = 0; r < block->rows; r++) {
         RawRow row = block_row(block, r);
         uint64_t hash = row_hash(&row);
@@ -198,7 +198,7 @@ static const BlockHeader *read_chunk(Sample *sample, size_t chunk, ByteBuffer *s
 static void look_up_copies(void *argument, size_t chunk, int thread)
 {
     Sample *sample = argument;
-    ByteBuffer scratch = {0};
+    ByteBuffer scratch = {};
     const BlockHeader *block = read_chunk(sample, chunk, &scratch);
     sample->copies[chunk] = GBM_NEW(uint32_t, block->rows);
     for (uint32_t r = 0; r < block->rows; r++) {
@@ -224,7 +224,7 @@ static void share_hashes(const Sample *own, Sample *all)
     uint64_t bound = ranks_least(lowest_bound(own));
     for (int s = 0; s < SHARDS; s++)
         all->shards[s].bound = bound;
-    ByteBuffer sent = {0};
+    ByteBuffer sent = {};
     for (uint32_t sender = 0; sender < rank_count(); sender++, bound = lowest_bound(all), sent.size = 0) {
         for (const Shard *shard = own->shards; sender == own_rank() && shard < own->shards + SHARDS; shard++)
             for (size_t slot = 0; slot < shard->capacity; slot++)
@@ -276,9 +276,9 @@ Sample *sample_share(Sample *own)
 {
     Sample *all = sample_create(own->store);
     share_hashes(own, all);
-    Log offered = {0};
+    Log offered = {};
     Sifter sifter = {all, &offered, {.block = gbm_alloc(BLOCK_BYTES)}};
-    ByteBuffer scratch = {0};
+    ByteBuffer scratch = {};
     for (size_t chunk = 0; chunk < log_chunk_count(&own->rows); chunk++)
         sift_rows(&sifter, read_chunk(own, chunk, &scratch));
     buffer_release(&scratch);
@@ -318,7 +318,7 @@ SampleSize sample_finish(Sample *sample)
 
 void sample_visit(Sample *sample, SampleVisitor *visit, void *argument)
 {
-    ByteBuffer scratch = {0};
+    ByteBuffer scratch = {};
     for (size_t chunk = 0; chunk < log_chunk_count(&sample->rows); chunk++) {
         const BlockHeader *block = read_chunk(sample, chunk, &scratch);
         for (uint32_t r = 0; r < block->rows; r++)

@@ -60,7 +60,7 @@ static void set_rate(Trial *trial, double rate)
 
 static char *chosen_as_json(const Options *options)
 {
-    ByteBuffer json = {0};
+    ByteBuffer json = {};
     for (Tunable t = 0; t < TUNABLE_COUNT; t++)
         if (is_chosen(options, t)) {
             char member[64];
@@ -253,7 +253,7 @@ void choose_settings(Booster *booster)
     enter_fold(booster, 0);
 
     char *chosen = chosen_as_json(options);
-    ByteBuffer json = {0};
+    ByteBuffer json = {};
     buffer_append(&json, booster->model->options, strlen(booster->model->options) - 1);
     buffer_append(&json, chosen, strlen(chosen));
     buffer_append(&json, "}", 2);

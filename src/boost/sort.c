@@ -9,7 +9,7 @@ void sort_on_host(Sorting *sorting, size_t count)
         if (!(differing >> shift & 255))
             continue;
         const Sorting from = *sorting;
-        uint32_t starts[257] = {0};
+        uint32_t starts[257] = {};
         for (size_t i = 0; i < count; i++)
             starts[(from.keys[i] >> shift & 255) + 1]++;
         for (int digit = 1; digit < 256; digit++)

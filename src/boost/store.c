@@ -59,7 +59,7 @@ static bool place_on_device(Store *store, Blob *blob, size_t ceiling)
     return blob->memory;
 }
 
-static void __attribute__((noreturn)) fail_spilling(const char *action)
+[[noreturn]] static void fail_spilling(const char *action)
 {
     gbm_fail(errno == ENOSPC || errno == EDQUOT ? SQLSTATE_DISK_FULL : SQLSTATE_SYSTEM,
              "Free some disk space, set temp_tablespaces, or raise gbm.memory_limit.",
@@ -190,7 +190,7 @@ Scorer store_share_scorer(Store *store, const Scorer *scorer)
 
 Sorting store_sorting(Store *store, size_t count)
 {
-    Sorting sorting = {0};
+    Sorting sorting = {};
     store->device->sort(&sorting, count);
     sorting.scratch = store_zeros(store, sorting.scratch_size);
     sorting.keys = store_zeros(store, count * sizeof(Key));

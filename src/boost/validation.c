@@ -40,7 +40,7 @@ Validation run_folds(Booster *booster)
     History *history = &booster->history;
     uint32_t folds = booster->holdout.folds, rounds = (uint32_t)options->n_estimators, best = 0;
     bool stops = history->side_rows[SIDE_HELD_OUT] > 0 && options->early_stopping_rounds;
-    ByteBuffer values = {0}, constants = {0};
+    ByteBuffer values = {}, constants = {};
     for (uint32_t fold = 0; fold == 0 || fold < folds; fold++) {
         if (folds > 1)
             enter_fold(booster, fold);
@@ -54,7 +54,7 @@ Validation run_folds(Booster *booster)
         if (fold == 0) {
             values = history->values;
             constants = history->constants;
-            history->values = history->constants = (ByteBuffer){0};
+            history->values = history->constants = (ByteBuffer){};
         } else {
             add_curves(&values, &history->values, round_bytes);
             add_curves(&constants, &history->constants, round_bytes);

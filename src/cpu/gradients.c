@@ -35,7 +35,7 @@ static void count_magnitudes(const Tile *tile)
 {
     /* Neighbouring rows tend to share a magnitude; separate counters keep them from waiting on each other. */
     enum { WAYS = 4 };
-    Magnitudes counts[WAYS] = {0}, *all = &tile->grower->magnitudes[tile->output];
+    Magnitudes counts[WAYS] = {}, *all = &tile->grower->magnitudes[tile->output];
     const Gradient *gradients = tile->page->gradients + tile->output * tile->page->pitch;
     /* The rows that pad a page have magnitude 0, which nothing reads. */
     for (uint32_t r = tile->rows.begin; r < tile->rows.end; r += WAYS) {
@@ -68,7 +68,7 @@ GBM_VECTORIZED static void derive_tile(const Tile *tile)
     if (objective != OBJECTIVE_SOFTMAX && tile->grower->adds_leaves)
         for (uint32_t r = tile->rows.begin; r < tile->rows.end; r++)
             add_leaf_value(tile->grower, tile->page, tile->output, r);
-    static _Thread_local double weights[MOST_TILE_ROWS];
+    static thread_local double weights[MOST_TILE_ROWS];
     if (weights_differ(tile->grower, tile->page))
         weigh_rows(tile, weights);
     else
@@ -115,7 +115,7 @@ GBM_VECTORIZED static void sample_rows(Sampling sampling, float threshold, const
 
 const Gradient *tile_gradients(const Tile *tile)
 {
-    static _Thread_local Gradient sampled[MOST_TILE_ROWS];
+    static thread_local Gradient sampled[MOST_TILE_ROWS];
     const Gradient *gradients = tile->page->gradients + tile->output * tile->page->pitch + tile->rows.begin;
     if (tile->grower->sampling.rows >= 1)
         return gradients;

@@ -283,7 +283,7 @@ static size_t list_stretches(Summing *summing, uint32_t most_rows)
 
 void cpu_add_histograms(const Grower *grower, const Page *page, Level level)
 {
-    Summing summing = {grower, page, level, {0}};
+    Summing summing = {grower, page, level, {}};
     size_t parts = group_count(grower->lane_count) + grower->storage.wide_columns,
            rows = list_stretches(&summing, UINT32_MAX);
     int threads = rows * (parts + 1) > LEAST_STRETCH_ROWS || page->row_entries ? current_job()->threads : 1;
@@ -305,7 +305,7 @@ static void clear_histogram(void *argument, size_t task, int thread)
 
 void cpu_clear_histograms(const Grower *grower, Level level)
 {
-    Summing summing = {grower, NULL, level, {0}};
+    Summing summing = {grower, NULL, level, {}};
     size_t count = list_stretches(&summing, 1);
     parallel_for(count * grower->storage.cells > 32768 ? current_job()->threads : 1, count, clear_histogram,
                  &summing);

@@ -48,7 +48,7 @@ static bool move_bytes(int socket, void *data, size_t size, bool sends)
 /* IPv4 if the interface has it. */
 static struct sockaddr_in6 interface_address(const char *name)
 {
-    struct sockaddr_in6 address = {0};
+    struct sockaddr_in6 address = {};
     struct ifaddrs *all = NULL;
     check(getifaddrs(&all) == 0, "list the network interfaces");
     for (const struct ifaddrs *one = all; one && address.sin6_family != AF_INET; one = one->ifa_next) {

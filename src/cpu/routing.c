@@ -128,7 +128,7 @@ GBM_VECTORIZED static void step_down(const Tile *tile)
     if (tile->level.depth == 1)
         start_at_root(tile);
     TileRow *order = tile_order(tile);
-    static _Thread_local Stint thread_stints[MOST_TILE_ROWS];
+    static thread_local Stint thread_stints[MOST_TILE_ROWS];
     Stint *stints = thread_stints, *next = stints;
     uint32_t begin = 0;
     for (const Stint *stint = tile_stints(tile); begin < count; begin = stint++->end) {

@@ -83,8 +83,8 @@ static void search_categories(const Grower *grower, uint32_t output, Search sear
         consider_one_category(&search, code, cells[code], best);
     }
     CategoryOrder order = category_order(lowest, highest);
-    Sums buckets[CATEGORY_BUCKETS] = {0}, left = {0, 0};
-    uint32_t in_buckets[CATEGORY_BUCKETS] = {0};
+    Sums buckets[CATEGORY_BUCKETS] = {}, left = {0, 0};
+    uint32_t in_buckets[CATEGORY_BUCKETS] = {};
     for (uint32_t code = 1; code < bins; code++)
         if (cells[code].h) {
             uint32_t b = category_bucket(order, category_effect(cells[code], search.total, smoothing));

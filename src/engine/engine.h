@@ -26,8 +26,8 @@ typedef struct Session {
 /* Returns a descriptor whose closing ends the lock, or -1. */
 int lock_socket_directory(void);
 
-void supervise(int listener) __attribute__((noreturn));
-void run_worker(int control, int gpu) __attribute__((noreturn));
+[[noreturn]] void supervise(int listener);
+[[noreturn]] void run_worker(int control, int gpu);
 
 /* Lets streams join the session, and tells the client its ticket. */
 void session_publish(Session *session);

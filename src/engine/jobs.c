@@ -9,7 +9,7 @@
 /* What receive returns when the client has closed the connection. */
 #define MESSAGE_CLOSED UINT32_MAX
 
-static void __attribute__((noreturn)) fail_protocol(void)
+[[noreturn]] static void fail_protocol(void)
 {
     job_check();
     gbm_fail(SQLSTATE_PROTOCOL, NULL, "the engine received an unexpected message");
@@ -27,7 +27,7 @@ static uint32_t receive(int socket, ByteBuffer *body, int *passed)
 
 static void await_departure(const Session *session)
 {
-    receive(session->socket, &(ByteBuffer){0}, NULL);
+    receive(session->socket, &(ByteBuffer){}, NULL);
 }
 
 static uint64_t number_in(const ByteBuffer *body)
@@ -76,7 +76,7 @@ static bool are_class_weights(const ByteBuffer *body)
 static Finish receive_until_finish(Session *session, TrainingRequest *request)
 {
     for (;;) {
-        ByteBuffer body = {0};
+        ByteBuffer body = {};
         uint32_t type = receive(session->socket, &body, NULL);
         if (type == MESSAGE_FINISH && body.size == sizeof(Finish))
             return *BUFFER_ITEMS(&body, Finish);
@@ -207,7 +207,7 @@ static void pump_stream(void *argument)
 {
     Stream *stream = argument;
     Session *session = stream->session;
-    ByteBuffer body = {0};
+    ByteBuffer body = {};
     for (size_t blocks = 0;;) {
         uint32_t type = receive(stream->socket, &body, NULL);
         if (type == MESSAGE_BLOCK) {
@@ -236,7 +236,7 @@ void serve_stream(Session *session, int socket)
 {
     if (!session->device->is_host)
         session->device->enter();
-    ByteBuffer body = {0};
+    ByteBuffer body = {};
     int memory = -1;
     struct stat file;
     Stream stream = {.session = session, .socket = socket, .ring = MAP_FAILED, .inlet.intake = session->intake};

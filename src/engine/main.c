@@ -18,7 +18,7 @@
 #include "boost/option_page.h"
 #include "engine/engine.h"
 
-static void __attribute__((noreturn)) give_up(const char *action)
+[[noreturn]] static void give_up(const char *action)
 {
     fprintf(stderr, "pg_gbm engine: could not %s: %m\n", action);
     exit(EXIT_FAILURE);
@@ -59,7 +59,7 @@ static int bind_listener(void)
  * A postmaster that is PID 1 adopts orphans, and restarts the cluster when one fails. So this process adopts the
  * engine's instead, does nothing that could fail, and exits with 0. Its name keeps it out of `pkill pg_gbm`.
  */
-static void __attribute__((noreturn)) keep(int listener)
+[[noreturn]] static void keep(int listener)
 {
     sigset_t all;
     prctl(PR_SET_CHILD_SUBREAPER, 1);

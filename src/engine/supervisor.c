@@ -201,7 +201,7 @@ static void reap_workers(int options)
             fprintf(stderr, "pg_gbm engine: worker %d was ended by signal %d\n", process, WTERMSIG(status));
 }
 
-static void __attribute__((noreturn)) leave(void)
+[[noreturn]] static void leave(void)
 {
     int lock = lock_socket_directory();
     unlink(SOCKET_PATH);

@@ -67,7 +67,7 @@ bool wire_send(int socket, MessageType type, const void *data, size_t size, int 
     struct {
         MessageHeader header;
         char body[64];
-    } small = {{type, (uint32_t)size}, {0}};
+    } small = {{type, (uint32_t)size}, {}};
     if (size > sizeof small.body)
         return wire_write(socket, &small.header, sizeof small.header, passed) && wire_write(socket, data, size, -1);
     if (size) /* one write wakes the reader once */

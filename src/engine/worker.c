@@ -245,7 +245,7 @@ static void volunteer_for_oom_killer(void)
 {
     int file = open("/proc/self/oom_score_adj", O_WRONLY);
     if (file >= 0) {
-        ssize_t written __attribute__((unused)) = write(file, "1000", 4);
+        [[maybe_unused]] ssize_t written = write(file, "1000", 4);
         close(file);
     }
 }

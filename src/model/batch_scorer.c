@@ -41,7 +41,7 @@ static void spell_set(const Scorer *scorer, uint32_t at, uint8_t *set)
 static SweepTree plan_sweep(const Scorer *scorer, uint32_t t)
 {
     uint32_t root = scorer->trees[t].root, count = node_count(scorer, t), split_count = 0;
-    uint32_t leaves_below[2 * SWEEP_LEAVES] = {0}, first_leaf[2 * SWEEP_LEAVES] = {0};
+    uint32_t leaves_below[2 * SWEEP_LEAVES] = {}, first_leaf[2 * SWEEP_LEAVES] = {};
     const ScoreNode *nodes = scorer->nodes + root;
     for (uint32_t n = count; n-- > 0;)
         leaves_below[n] = score_node_is_leaf(scorer, root + n)
@@ -49,7 +49,7 @@ static SweepTree plan_sweep(const Scorer *scorer, uint32_t t)
                               : leaves_below[nodes[n].left - root] + leaves_below[nodes[n].left - root + 1];
 
     SweepSplit *splits = GBM_NEW(SweepSplit, count / 2);
-    ByteBuffer sets = {0};
+    ByteBuffer sets = {};
     int64_t *leaves = GBM_NEW(int64_t, count / 2 + 1);
     for (uint32_t n = 0; n < count; n++) {
         if (score_node_is_leaf(scorer, root + n)) {

@@ -18,7 +18,7 @@ void buffer_release(ByteBuffer *buffer)
 {
     if (buffer->data)
         gbm_free(buffer->data);
-    *buffer = (ByteBuffer){0};
+    *buffer = (ByteBuffer){};
 }
 
 char *copy_text(const char *text, size_t length)

@@ -43,7 +43,7 @@ Coder coder_build(const Column *columns, const Feature *features, uint32_t featu
     Key *keys = GBM_NEW(Key, key_count), *sparse_ids = GBM_NEW(Key, feature_count);
     uint32_t *key_codes = GBM_NEW(uint32_t, key_count), *sparse_features = GBM_NEW(uint32_t, feature_count);
     const Ruler **rulers = GBM_NEW(const Ruler *, feature_count);
-    ByteBuffer cells = {0};
+    ByteBuffer cells = {};
     uint32_t first = 0, sparse_count = 0;
     for (uint32_t f = 0; f < feature_count; f++) {
         const Feature *feature = &features[f];
@@ -112,7 +112,7 @@ GBM_VECTORIZED void coder_code_batch(const Coder *coder, const FeatureCoder *fea
     const Slot slot = block_slots(block)[own.column];
     const uint32_t *words = block_row(block, rows.begin).words + slot.word + (size_t)own.element * own.words;
     const uint32_t count = own.element < slot.length ? rows.end - rows.begin : 0;
-    Key wanted[CODER_BATCH] = {0};
+    Key wanted[CODER_BATCH] = {};
     uint32_t ranks[CODER_BATCH];
     for (uint32_t i = 0; !own.derivation && i < count; i++, words += block->stride)
         wanted[i] = load_key(words, own.words);

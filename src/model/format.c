@@ -230,7 +230,7 @@ static void transfer_sections(Codec *codec, Model *model)
 
 ByteBuffer model_encode(const Model *model)
 {
-    Codec codec = {0};
+    Codec codec = {};
     Model shallow = *model;
     buffer_extend(&codec.written, sizeof(ModelHeader));
     transfer_sections(&codec, &shallow);

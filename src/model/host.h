@@ -29,8 +29,8 @@ void *gbm_alloc(size_t size);
 void gbm_free(void *memory);
 
 /* The message is UTF-8. The hint may be NULL. */
-void gbm_fail(const char *sqlstate, const char *hint, const char *format, ...)
-    __attribute__((noreturn, format(__printf__, 3, 4)));
+[[noreturn]] void gbm_fail(const char *sqlstate, const char *hint, const char *format, ...)
+    __attribute__((format(__printf__, 3, 4)));
 
 #ifdef __cplusplus
 }

@@ -61,7 +61,7 @@ bool node_sends_right(const TreeNode *node, uint32_t code)
 
 ByteBuffer node_categories(const TreeNode *node, uint32_t categories)
 {
-    ByteBuffer positions = {0};
+    ByteBuffer positions = {};
     for (uint32_t i = 0; i < (node->kind == NODE_LIST ? node->rule : categories); i++) {
         uint32_t code = node->kind == NODE_LIST ? node->set[i] : i + 1;
         if (code && (node->kind == NODE_LIST || bitset_has(node->set, code)))

@@ -211,7 +211,7 @@ ModelHeader model_header(const char *bytes, size_t size);
 Model *model_decode(const char *bytes, size_t size);
 void model_validate(const Model *model);
 void request_validate(const Model *request); /* of a model that has only the columns to train on */
-void model_damaged(const char *what) __attribute__((noreturn));
+[[noreturn]] void model_damaged(const char *what);
 
 /* The first column with this role, or -1. */
 int model_find_role(const Model *model, Role role);

@@ -1,7 +1,7 @@
 /* What lets one header serve the C compiler and nvcc. */
 #pragma once
 
-#include <stdbool.h>
+
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

@@ -76,7 +76,7 @@ void scorer_sum_rows(const Scorer *scorer, const BlockHeader *block, Span rows, 
     scorer_code_rows(&scorer->coder, block, rows, codes);
     memset(sums, 0, count * scorer->output_count * sizeof *sums);
     for (const ScoreTree *tree = scorer->trees; tree < scorer->trees + scorer->tree_count; tree++) {
-        int64_t leaves[CODER_BATCH] = {0};
+        int64_t leaves[CODER_BATCH] = {};
         scorer_walk_rows(scorer, tree, codes, leaves);
         for (size_t i = 0; i < count; i++)
             sums[i * scorer->output_count + tree->output] += leaves[i];

@@ -77,7 +77,7 @@ Scorer scorer_build(const Model *model)
     ScoreTree *trees = GBM_NEW(ScoreTree, model->tree_count);
     ScoreNode *nodes = GBM_NEW(ScoreNode, scorer.node_count);
     int64_t *leaves = GBM_NEW(int64_t, scorer.node_count);
-    ByteBuffer sets = {0};
+    ByteBuffer sets = {};
     *BUFFER_PUSH(&sets, uint32_t) = 0;
     uint32_t at = 0;
     for (uint32_t t = 0; t < model->tree_count; t++) {

@@ -25,7 +25,7 @@ static double legendre(int degree, double x, double *slope)
 /* The guess is a cosine by its series, since the C library's may differ between machines. */
 static Rule gauss_rule(int count)
 {
-    Rule rule = {0};
+    Rule rule = {};
     for (int i = 0; i < count; i++) {
         double angle = M_PI * (i + 0.75) / (count + 0.5), x = 0, slope = 1;
         for (int n = 24; n > 0; n -= 2)

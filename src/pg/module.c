@@ -33,7 +33,7 @@ static char *device_text;
 static bool check_device(char **text, void **extra, GucSource source)
 {
     GUC_check_errhint("It must be " DEVICE_FORMS ".");
-    return parse_devices(*text, &(DeviceChoice){0});
+    return parse_devices(*text, &(DeviceChoice){});
 }
 
 static void assign_device(const char *text, void *extra)

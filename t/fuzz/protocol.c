@@ -131,8 +131,8 @@ static void write_seed(FILE *file, uint8_t choice)
         {"y", "int", ROLE_TARGET, SHAPE_SCALAR, DOMAIN_INT32, has_classes, .length = 1},
         {"w", "int", ranks ? ROLE_GROUP : ROLE_WEIGHT, SHAPE_SCALAR, DOMAIN_INT32, .length = 1}};
     ByteBuffer request = model_encode(&(Model){.options = "{}", .column_count = COLUMNS, .columns = columns}),
-               levels = {0};
-    BlockWriter writer = {0};
+               levels = {};
+    BlockWriter writer = {};
     Slot slots[COLUMNS] = {{4, 1}, {5, 1}, {6, 2}, {0, 0}, {8, 1}, {9, 1}};
     block_begin(&writer, ring, COLUMNS, slots, 10);
     for (int32_t r = 0; r < ROWS; r++) {

@@ -14,7 +14,7 @@ GBM_INLINE void step_regroup(const Work *w, size_t i, uint32_t copy)
     Span lanes = group_lanes(w->grower.lane_count, group);
     struct __attribute__((aligned(16))) {
         uint32_t words[REGROUPED_ROWS][GROUP_WIDTH / 4];
-    } rows = {{{0}}};
+    } rows = {};
     GBM_UNROLL
     for (uint32_t lane = 0; lane < GROUP_WIDTH; lane++) {
         uint32_t bins = lanes.begin + lane < lanes.end

@@ -30,7 +30,7 @@ GBM_INLINE void order_categories(const Work *w, uint32_t output, uint32_t featur
             highest = GBM_MAX(highest, effect);
         }
     CategoryOrder order = category_order(lowest, highest);
-    uint32_t in_buckets[CATEGORY_BUCKETS] = {0}, present = 0;
+    uint32_t in_buckets[CATEGORY_BUCKETS] = {}, present = 0;
     for (uint32_t code = 0; code < place->bins; code++) {
         buckets[code] =
             (uint8_t)(code && cells[code].h ? category_bucket(order, category_effect(cells[code], total, smoothing))

@@ -68,7 +68,7 @@ static const DeviceStatus *describe_device(int gpu)
     if (gpu != NO_GPU && !role_may_use_gpu())
         return NULL;
     EngineLink *link = engine_connect((Hello){.request = REQUEST_DESCRIBE, .gpu = gpu}, 0);
-    ByteBuffer body = {0};
+    ByteBuffer body = {};
     bool exists = engine_try_receive(link, MESSAGE_FACTS, &body);
     engine_close(link);
     return exists ? BUFFER_ITEMS(&body, DeviceStatus) : NULL;

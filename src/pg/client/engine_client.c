@@ -34,7 +34,7 @@ void wire_wait(int socket, bool for_writing)
         fail_rank_timeout();
 }
 
-static void __attribute__((noreturn)) fail_engine_gone(void)
+[[noreturn]] static void fail_engine_gone(void)
 {
     CHECK_FOR_INTERRUPTS();
     ereport(ERROR, errcode(ERRCODE_EXTERNAL_ROUTINE_EXCEPTION), errmsg("the pg_gbm engine stopped unexpectedly"),
@@ -163,7 +163,7 @@ static bool receive_message(EngineLink *link, MessageType type, ByteBuffer *body
 
 ByteBuffer engine_receive(EngineLink *link, MessageType type)
 {
-    ByteBuffer body = {0};
+    ByteBuffer body = {};
     receive_message(link, type, &body, false);
     return body;
 }
@@ -215,7 +215,7 @@ EngineLink *engine_request(Hello hello, const JobSettings *settings, const ByteB
 
 bool engine_await_start(EngineLink *link, DeviceKind kind, Started *started)
 {
-    ByteBuffer body = {0};
+    ByteBuffer body = {};
     if (link && receive_message(link, MESSAGE_STARTED, &body, kind == DEVICE_AUTO)) {
         *started = *BUFFER_ITEMS(&body, Started);
         return true;

@@ -46,4 +46,4 @@ MessageType engine_receive_any(EngineLink *link, ByteBuffer *body);
 
 char *report_text(const char *text);
 void raise_report(const Report *report);
-void fail_rank_timeout(void) __attribute__((noreturn));
+[[noreturn]] void fail_rank_timeout(void);

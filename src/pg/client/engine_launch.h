@@ -2,4 +2,4 @@
 
 /* Returns once a supervisor is listening, whether this call started it or another did. */
 void engine_launch(void);
-void fail_upgraded(void) __attribute__((noreturn));
+[[noreturn]] void fail_upgraded(void);

@@ -214,7 +214,7 @@ const Doc *doc_get(const Doc *object, const char *key)
     return member;
 }
 
-static void __attribute__((noreturn)) fail_kind(const Doc *doc, const char *wanted)
+[[noreturn]] static void fail_kind(const Doc *doc, const char *wanted)
 {
     fail_file("\"%s\" is not %s", doc->key ? doc->key : "an item", wanted);
 }
@@ -250,7 +250,7 @@ double *doc_numbers(const Doc *array, uint32 least_count)
 const Doc *doc_items(const Doc *array)
 {
     if (array->kind == DOC_NUMBERS)
-        spell_out((Doc *)array, &(DocBudget){0});
+        spell_out((Doc *)array, &(DocBudget){});
     if (array->kind != DOC_ARRAY)
         fail_kind(array, "a list");
     return array->first;

@@ -35,7 +35,7 @@ double *doc_numbers(const Doc *array, uint32 least_count);
 /* The first of an array's items, which may be NULL. */
 const Doc *doc_items(const Doc *array);
 
-void fail_file(const char *format, ...) __attribute__((noreturn)) pg_attribute_printf(1, 2);
+[[noreturn]] void fail_file(const char *format, ...) pg_attribute_printf(1, 2);
 
 /* A whole number from `low` to below `limit`. */
 int32 whole_number(double number, int32 low, int64 limit, const char *what);

@@ -36,7 +36,7 @@ typedef struct Exported {
 /* Dates count days, and times seconds, from 1970. */
 double exported_number(const Model *model, const Feature *feature, Key key);
 
-void refuse_export(const Exported *exported, const char *what, const char *hint) __attribute__((noreturn));
+[[noreturn]] void refuse_export(const Exported *exported, const char *what, const char *hint);
 void append_number(StringInfo file, double number);
 void append_categories(StringInfo file, const Model *model, const Feature *feature);
 

@@ -14,7 +14,7 @@ void refuse_import(const Foreign *foreign, const char *what, const char *hint)
             hint ? errhint("%s", hint) : 0);
 }
 
-static void __attribute__((noreturn)) fail_import_option(const char *name, const char *hint)
+[[noreturn]] static void fail_import_option(const char *name, const char *hint)
 {
     ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("option \"%s\" does not suit this model", name),
             errhint("%s", hint));

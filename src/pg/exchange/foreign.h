@@ -53,7 +53,7 @@ uint32 foreign_rounds(const Foreign *foreign, uint32 all, uint32 best);
 void foreign_add_tree(Foreign *foreign, const ForeignNode *nodes, uint32 count, uint32 output, double weight);
 void foreign_finish(Foreign *foreign);
 
-void refuse_import(const Foreign *foreign, const char *what, const char *hint) __attribute__((noreturn));
+[[noreturn]] void refuse_import(const Foreign *foreign, const char *what, const char *hint);
 char *category_text(const Doc *category);
 
 void read_xgboost(Foreign *foreign, const Doc *root);

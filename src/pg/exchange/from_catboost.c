@@ -222,7 +222,7 @@ void read_catboost(Foreign *foreign, const Doc *root)
         if (oblivious)
             read_oblivious_tree(&catboost, tree);
         for (uint32 k = 0; !oblivious && k < foreign->model.output_count; k++) {
-            ByteBuffer nodes = {0};
+            ByteBuffer nodes = {};
             read_nested_node(&catboost, tree, k, &nodes);
             foreign_add_tree(foreign, BUFFER_ITEMS(&nodes, ForeignNode), (uint32)BUFFER_COUNT(&nodes, ForeignNode),
                              k, catboost.scale);

@@ -41,7 +41,7 @@ typedef struct Sections {
 /* Each section becomes an object, whose texts lie in the file's own. */
 static Sections split_sections(char *text)
 {
-    DocBudget budget = {0};
+    DocBudget budget = {};
     Sections sections = {doc_new(&budget, DOC_OBJECT)};
     Doc *section = sections.header;
     bool is_cut = false; /* the names of the categories come last */
@@ -174,7 +174,7 @@ static void take_bitset(ForeignNode *node, Bitsets *sets, double threshold)
     int32 end = whole_number(sets->bounds[number + 1], begin, (int64)sets->bounds[sets->count] + 1, "a set's end");
     if ((sets->words_used += end - begin) > sets->bounds[sets->count])
         fail_file("two splits share a set");
-    ByteBuffer codes = {0};
+    ByteBuffer codes = {};
     for (int32 w = begin; w < end; w++)
         for (uint32 left = (uint32)fmin(fmax(sets->words[w], 0), PG_UINT32_MAX); left; left &= left - 1)
             *BUFFER_PUSH(&codes, double) = 32.0 * (w - begin) + __builtin_ctz(left);

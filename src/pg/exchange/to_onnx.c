@@ -65,14 +65,14 @@ static void put_attribute(ByteBuffer *step, const char *name, int kind, ByteBuff
 
 static void put_integer_attribute(ByteBuffer *step, const char *name, uint64 number)
 {
-    ByteBuffer attribute = {0};
+    ByteBuffer attribute = {};
     put_integer(&attribute, ATTRIBUTE_INT, number);
     put_attribute(step, name, KIND_INT, &attribute);
 }
 
 static void put_doubles(ByteBuffer *step, const char *name, ByteBuffer *numbers)
 {
-    ByteBuffer tensor = {0}, attribute = {0};
+    ByteBuffer tensor = {}, attribute = {};
     put_integer(&tensor, TENSOR_DIMENSIONS, BUFFER_COUNT(numbers, double));
     put_integer(&tensor, TENSOR_TYPE, ELEMENT_DOUBLE);
     put_part(&tensor, TENSOR_BYTES, numbers);
@@ -136,7 +136,7 @@ static void add_tree(Ensemble *ensemble, const PlainTree *tree, uint64 number)
 
 static ByteBuffer new_operator(const char *type, const char *input, const char *output)
 {
-    ByteBuffer step = {0};
+    ByteBuffer step = {};
     put_text(&step, OPERATOR_INPUT, input);
     put_text(&step, OPERATOR_OUTPUT, output);
     put_text(&step, OPERATOR_TYPE, type);
@@ -149,7 +149,7 @@ static void put_trees(ByteBuffer *graph, const Exported *exported)
         "nodes_treeids",     "nodes_nodeids",      "nodes_featureids",
         "nodes_truenodeids", "nodes_falsenodeids", "nodes_missing_value_tracks_true",
         "target_treeids",    "target_nodeids",     "target_ids"};
-    Ensemble ensemble = {0};
+    Ensemble ensemble = {};
     for (uint32 t = 0; t < exported->tree_count; t++) {
         CHECK_FOR_INTERRUPTS();
         add_tree(&ensemble, &exported->trees[t], t);
@@ -185,7 +185,7 @@ static void put_link(ByteBuffer *graph, Link link)
 /* A ValueInfoProto, its TypeProto, that one's Tensor, and a shape of any number of rows. */
 static void put_matrix(ByteBuffer *graph, int field, const char *name, int element, uint64 width)
 {
-    ByteBuffer value = {0}, type = {0}, tensor = {0}, shape = {0}, dimension = {0};
+    ByteBuffer value = {}, type = {}, tensor = {}, shape = {}, dimension = {};
     put_text(&dimension, 2, "rows");
     put_part(&shape, 1, &dimension);
     put_integer(&dimension, 1, width);
@@ -200,7 +200,7 @@ static void put_matrix(ByteBuffer *graph, int field, const char *name, int eleme
 
 static void put_operator_set(ByteBuffer *model, const char *domain, uint64 version)
 {
-    ByteBuffer set = {0};
+    ByteBuffer set = {};
     put_text(&set, 1, domain);
     put_integer(&set, 2, version);
     put_part(model, MODEL_OPSET, &set);
@@ -208,7 +208,7 @@ static void put_operator_set(ByteBuffer *model, const char *domain, uint64 versi
 
 void write_onnx(Exported *exported)
 {
-    ByteBuffer model = {0}, graph = {0}, entry = {0};
+    ByteBuffer model = {}, graph = {}, entry = {};
     put_trees(&graph, exported);
     put_link(&graph, exported->model->link);
     put_text(&graph, GRAPH_NAME, "pg_gbm");

@@ -124,7 +124,7 @@ static void put_tree(FunctionCallInfo fcinfo, const Model *model, uint32 number)
                                       Float8GetDatum(tree->weight), Int32GetDatum((int32)n),
                                       Int32GetDatum((int32)depth),  [VALUE] = Float8GetDatum(node->value),
                                       Float8GetDatum(node->value),  Float8GetDatum(node->cover)};
-        bool nulls[NODE_COLUMNS] = {0};
+        bool nulls[NODE_COLUMNS] = {};
         for (int column = FEATURE; column <= GAIN; column++)
             nulls[column] = node->kind == NODE_LEAF && column != VALUE;
         if (node->kind != NODE_LEAF) {

@@ -72,7 +72,7 @@ static void shape_categories(ReportPage *page, uint32 f, const char *name)
 {
     const Model *model = page->model;
     const Feature *feature = &model->features[f];
-    uint32 codes[SHAPE_CATEGORIES + 1] = {0}, count = 0;
+    uint32 codes[SHAPE_CATEGORIES + 1] = {}, count = 0;
     for (uint32 code = 1; code <= feature->key_count; code++) {
         uint32 at = count;
         for (; at && share_of_category(feature, code) > share_of_category(feature, codes[at - 1]); at--)

@@ -50,7 +50,7 @@ static void report_confusion(ReportPage *page)
         html(&page->html, "</table></figure>\n");
         return;
     }
-    Point2 cells[MOST_TABLED_CLASSES + 1][MOST_TABLED_CLASSES + 1] = {0};
+    Point2 cells[MOST_TABLED_CLASSES + 1][MOST_TABLED_CLASSES + 1] = {};
     for (uint64 r = 0; r < rows->numvals; r++) {
         uint32 at[2] = {0, 0};
         for (int i = 0; i < 2; i++)
@@ -80,8 +80,8 @@ static void report_probabilities(ReportPage *page)
                        "GROUP BY round(20 * ln((p + 1e-12) / (1 + 1e-12 - p))) ORDER BY min(p) DESC",
                        is_binary ? quote_literal_cstr(from_utf8(page->model->classes[1])) : "label",
                        is_binary ? "prediction" : "(SELECT max(o) FROM unnest(outputs) o)", predictions(page)));
-    Point2 *roc = GBM_NEW(Point2, rows->numvals + 1), calibration[CALIBRATION_BINS] = {0};
-    double counts[CALIBRATION_BINS] = {0};
+    Point2 *roc = GBM_NEW(Point2, rows->numvals + 1), calibration[CALIBRATION_BINS] = {};
+    double counts[CALIBRATION_BINS] = {};
     for (uint64 r = 0; r < rows->numvals; r++) {
         double count = cell_number(rows, r, 0), hits = cell_number(rows, r, 1), expected = cell_number(rows, r, 2);
         int bin = Min((int)(expected / count * CALIBRATION_BINS), CALIBRATION_BINS - 1);

@@ -82,7 +82,7 @@ static bool is_granted(Row row)
 static Standing standing_of(Row row)
 {
     if (!row.tuple)
-        return (Standing){0};
+        return (Standing){};
     Oid owner = DatumGetObjectId(row_value(row, REGISTRY_OWNER));
     bool is_owned = has_privs_of_role(GetUserId(), owner);
     return (Standing){true,

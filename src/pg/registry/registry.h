@@ -29,8 +29,8 @@ Oid registry_table(Oid function, const char *name);
 Standing registry_standing(Oid function, const text *name);
 
 /* Another role's model is reported like one that does not exist. */
-void fail_no_model(const char *name) __attribute__((noreturn));
-void fail_no_version(const char *name, int32 version) __attribute__((noreturn));
+[[noreturn]] void fail_no_model(const char *name);
+[[noreturn]] void fail_no_version(const char *name, int32 version);
 
 /* The model as the active snapshot sees it, still toasted. `mark` may be NULL. */
 Datum registry_fetch(Oid function, const text *name, int64 version, RegistryMark *mark);

@@ -44,7 +44,7 @@ typedef struct CronJob {
     char error[512];
 } CronJob;
 
-static void __attribute__((noreturn)) fail_no_cron(void)
+[[noreturn]] static void fail_no_cron(void)
 {
     ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
             errmsg("scheduling needs the extension pg_cron"), errhint(INSTALL_HINT));
@@ -64,7 +64,7 @@ static bool is_cron_here(void)
 
 static CronJob describe_job(Oid function, const char *model, const char *schedule, Oid runner)
 {
-    CronJob job = {0};
+    CronJob job = {};
     strlcpy(job.database, get_database_name(MyDatabaseId), sizeof job.database);
     Datum digest = DirectFunctionCall1(
         md5_text, CStringGetTextDatum(psprintf("%s.%s", quote_identifier(job.database), model)));
@@ -205,7 +205,7 @@ Datum gbm_schedule(PG_FUNCTION_ARGS)
                *schedule = required_text_argument(fcinfo, 1, "schedule");
     Oid owner = lock_model(function, name).owner, runner = can_log_in(owner) ? owner : GetUserId();
     check_recipe_lasts(function, name, owner);
-    if (!schedule[0] || strlen(schedule) >= sizeof((CronJob){0}).schedule)
+    if (!schedule[0] || strlen(schedule) >= sizeof((CronJob){}).schedule)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("the schedule is empty or too long"),
                 errhint("Write it as cron does, such as '0 3 * * *'."));
     if (!cron_database())

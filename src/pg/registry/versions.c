@@ -12,7 +12,7 @@
 
 #define MAX_NAME_BYTES 255
 
-static void __attribute__((noreturn)) fail_name_taken(const char *name)
+[[noreturn]] static void fail_name_taken(const char *name)
 {
     ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
             errmsg("the model name \"%s\" belongs to another role", name),
@@ -54,7 +54,7 @@ static Standing try_lock(Oid function, const char *name)
                             true,
                             DatumGetObjectId(row[0].value),
                             {.live_version = DatumGetInt32(row[1].value)}}
-               : (Standing){0};
+               : (Standing){};
 }
 
 Standing lock_model(Oid function, const char *name)
@@ -86,7 +86,7 @@ static void insert_version(Oid function, const Version *version, int32 number)
 {
     const Model *model = model_open(version->model);
     const Curve *curve = model_score_curve(model);
-    Origin origin = version->origin ? *version->origin : (Origin){0};
+    Origin origin = version->origin ? *version->origin : (Origin){};
     TrainingCall training = version->training ? *version->training : (TrainingCall){.timing = {NAN, NAN, NAN}};
     REGISTRY_SQL(
         function,

@@ -18,7 +18,7 @@ static const Oid STRING_TYPES[DOMAIN_TEXT] = {
     [DOMAIN_INTERVAL] = INTERVALOID, [DOMAIN_MONEY] = MONEYOID,
 };
 
-static void __attribute__((noreturn)) fail_mismatch(const ColumnReader *reader, const JsonbValue *value)
+[[noreturn]] static void fail_mismatch(const ColumnReader *reader, const JsonbValue *value)
 {
     ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
             errmsg("key \"%s\" holds a JSON %s, and the model was trained on %s", reader->name,
@@ -102,7 +102,7 @@ static ByteBuffer elements_of(const ColumnReader *reader, const JsonbValue *valu
         array = &DatumGetJsonbP(parse_string(reader, JSONBOID, string_of(value)))->root;
     if (!array || !JsonContainerIsArray(array))
         fail_mismatch(reader, value);
-    ByteBuffer scalars = {0};
+    ByteBuffer scalars = {};
     list_scalars(array, &scalars);
     return scalars;
 }
@@ -158,7 +158,7 @@ static void encode_json_column(Encoder *encoder, ColumnReader *reader, const Jso
     }
 }
 
-static void __attribute__((noreturn)) fail_absent_key(const ColumnReader *reader, JsonbContainer *object)
+[[noreturn]] static void fail_absent_key(const ColumnReader *reader, JsonbContainer *object)
 {
     JsonbIterator *iterator = JsonbIteratorInit(object);
     JsonbValue item;
@@ -193,7 +193,7 @@ static void encode_object(Encoder *encoder, JsonbContainer *object)
 
 static void encode_by_position(Encoder *encoder, JsonbContainer *array)
 {
-    ByteBuffer scalars = {0};
+    ByteBuffer scalars = {};
     list_scalars(array, &scalars);
     check_positional_length(encoder, (uint32)BUFFER_COUNT(&scalars, JsonbValue));
     const JsonbValue *next = BUFFER_ITEMS(&scalars, JsonbValue);

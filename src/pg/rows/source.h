@@ -21,7 +21,7 @@ int find_column(TupleDesc columns, const char *name);
 
 /* The same, but absence is an error too. `purpose` says who wants the column, as in "the target". */
 int require_column(TupleDesc columns, const char *name, const char *purpose);
-void fail_absent_column(const char *name, const char *purpose, const char *similar) __attribute__((noreturn));
+[[noreturn]] void fail_absent_column(const char *name, const char *purpose, const char *similar);
 bool differ_only_in_case(const char *a, const char *b);
 
 static inline const char *column_name(TupleDesc columns, int position)

@@ -105,7 +105,7 @@ bool describe_column(const SqlType *type, Column *column)
 
 bool type_suits_column(const SqlType *type, const Column *column)
 {
-    Column given = {0};
+    Column given = {};
     if (!describe_column(type, &given))
         return false;
     if (column->shape == SHAPE_SPARSE_VECTOR && given.shape == SHAPE_ARRAY)

@@ -23,7 +23,7 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
     scoring->plan.jobs = start_gpu_scoring(
         request->sealed, request->explains,
         estimated_rows * work_per_row(request->loaded, request->explains) / scoring->processes, true);
-    ByteBuffer plan = {0};
+    ByteBuffer plan = {};
     buffer_append(&plan, &scoring->plan, sizeof scoring->plan);
     append_model_plan(&plan, request, scoring->selected);
     return plan;

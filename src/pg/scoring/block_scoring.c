@@ -39,7 +39,7 @@ bool wants_gpu(double work)
 
 ScoringJobs start_gpu_scoring(const bytea *sealed, bool explains, double work, bool for_all_processes)
 {
-    ScoringJobs jobs = {0};
+    ScoringJobs jobs = {};
     GpuWish wish = wish_for(work);
     if (wish == WISH_NO_GPU)
         return jobs;

@@ -90,7 +90,7 @@ typedef struct Drift {
 static ByteBuffer make_plan(void *argument, double estimated_rows)
 {
     const Drift *drift = argument;
-    ByteBuffer plan = {0};
+    ByteBuffer plan = {};
     append_model_plan(&plan, &drift->request, drift->selected);
     return plan;
 }

@@ -71,7 +71,7 @@ Datum gbm_explain(PG_FUNCTION_ARGS)
     const Term *terms = list_terms(fcinfo, loaded, &row);
     for (uint32 k = 0; k < model->output_count; k++) {
         Datum output = CStringGetTextDatum(from_utf8(model->outputs[k]));
-        put_term(fcinfo, output, (Term){0}, model_shap_bases(loaded)[k]);
+        put_term(fcinfo, output, (Term){}, model_shap_bases(loaded)[k]);
         for (size_t i = 0; i < count; i++)
             put_term(fcinfo, output, terms[i], *values++);
     }

@@ -47,7 +47,7 @@ static void bind_row(Binding *binding, const Model *model, HeapTupleHeader row)
 static void bind_value(Binding *binding, const Model *model)
 {
     const SqlType *type = &binding->type;
-    Column described = {0};
+    Column described = {};
     bool is_json = !type->is_array && (is_json_text(type->kind) || type->kind == TYPE_JSONB);
     if (!is_json && !(describe_column(type, &described) && described.shape == SHAPE_ARRAY))
         ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),

@@ -120,7 +120,7 @@ const char *shard_connect(Shard *shard)
                                                                          : NULL;
 }
 
-static void __attribute__((noreturn)) fail_lost(const Shard *shard)
+[[noreturn]] static void fail_lost(const Shard *shard)
 {
     ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
             errmsg("lost the connection to shard \"%s\"", shard->server->servername),

@@ -54,7 +54,7 @@ static bytea *read_rows(const ShardOrder *given, MemoryContext memory)
                           progress_open(NULL)};
     strlcpy(member->team.shard.interface, gbm_network_interface, sizeof member->team.shard.interface);
 
-    RowTally tally = {.seen = order->assignment.records_rows ? row_set_create() : (RowSet){0}};
+    RowTally tally = {.seen = order->assignment.records_rows ? row_set_create() : (RowSet){}};
     scan.request = model_decode(order->assignment.request.data, order->assignment.request.size);
     scan.team = &member->team;
     scan.tally = &tally;

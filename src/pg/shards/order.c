@@ -10,7 +10,7 @@
 
 ByteBuffer order_pack(ShardOrder order)
 {
-    ByteBuffer packed = {0}, *buffers[] = BUFFERS_OF(order);
+    ByteBuffer packed = {}, *buffers[] = BUFFERS_OF(order);
     strlcpy(order.sources, SOURCES_ID, sizeof order.sources);
     buffer_extend(&packed, sizeof order);
     for (size_t i = 0; i < lengthof(buffers); i++) {
@@ -23,7 +23,7 @@ ByteBuffer order_pack(ShardOrder order)
 
 ShardOrder order_unpack(const bytea *packed)
 {
-    ShardOrder order = {0};
+    ShardOrder order = {};
     ByteBuffer *buffers[] = BUFFERS_OF(order);
     size_t size = VARSIZE_ANY_EXHDR(packed), at = sizeof order, i = 0;
     memcpy(&order, VARDATA_ANY(packed), Min(size, sizeof order));

@@ -52,8 +52,8 @@ ByteBuffer recipe_column_rules(const Recipe *recipe, const Model *request);
 size_t find_option(const char *name);
 char *main_name(const char *names);
 int find_choice(const char *const *choices, const char *name); /* or -1 */
-void fail_option(const char *option, const JsonbValue *value) __attribute__((noreturn));
-void fail_conflict(const char *message, const char *hint) __attribute__((noreturn));
+[[noreturn]] void fail_option(const char *option, const JsonbValue *value);
+[[noreturn]] void fail_conflict(const char *message, const char *hint);
 bool option_is_object(const JsonbValue *value);
 char *option_string(const char *option, const JsonbValue *value);
 double option_number(const JsonbValue *value); /* NaN if it is none */

@@ -87,7 +87,7 @@ ByteBuffer team_finish(Team *team, const Finish *finish)
         engine_send(team->links[i], MESSAGE_FINISH, finish, sizeof *finish, -1);
         sockets[i] = (struct pollfd){team->links[i]->socket, POLLIN};
     }
-    ByteBuffer bodies[MAX_LOCAL_RANKS] = {0};
+    ByteBuffer bodies[MAX_LOCAL_RANKS] = {};
     for (int finished = 0; finished < count;) {
         if (!await_sockets(sockets, count, finished ? team->patience : 0))
             fail_rank_timeout();

@@ -63,11 +63,11 @@ static ByteBuffer start_job(void *argument, double estimated_rows)
 
     size_t share = gbm_memory_limit * KIB / 16 / reader->processes,
            fitted_bytes = scan->fitted ? VARSIZE(scan->fitted) : 0;
-    TrainingPlan own = {team->devices.count,     team->patience, {{0}},
+    TrainingPlan own = {team->devices.count,     team->patience, {},
                         Min(share, 64 * MIB),    fitted_bytes,   assignment->options.objective,
                         assignment->records_rows};
     memcpy(own.tickets, team->tickets, sizeof own.tickets);
-    ByteBuffer plan = {0};
+    ByteBuffer plan = {};
     buffer_append(&plan, &own, sizeof own);
     buffer_append(&plan, scan->fitted, fitted_bytes);
     buffer_append(&plan, assignment->request.data, assignment->request.size);

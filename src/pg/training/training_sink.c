@@ -74,7 +74,7 @@ static void send_levels(TrainingSink *sink)
 
 static bytea *withhold(const TrainingSink *sink, int part, const Datum *values, const bool *nulls)
 {
-    ByteBuffer row = {0};
+    ByteBuffer row = {};
     for (uint32 c = 0; c < sink->encoder->model->column_count; c++) {
         int at = sink->encoder->readers[c].position;
         Form_pg_attribute column = TupleDescAttr(sink->row_type, at);
@@ -151,7 +151,7 @@ bytea *tally_pack(RowTally *tally)
 
 void tally_add(RowTally *tally, const char *message, size_t size)
 {
-    TrainingNews news = {0};
+    TrainingNews news = {};
     memcpy(&news, message, Min(size, sizeof news));
     if (size != sizeof news + news.member_count * sizeof(uint64))
         ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION), errmsg("a count of rows is malformed"));
