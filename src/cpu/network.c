@@ -35,9 +35,10 @@ static void check(bool succeeded, const char *action)
 static bool move_bytes(int socket, void *data, size_t size, bool sends)
 {
     for (char *at = data, *end = at + size; at < end;) {
-        errno = ECONNRESET;
         ssize_t moved =
             sends ? send(socket, at, (size_t)(end - at), MSG_NOSIGNAL) : recv(socket, at, (size_t)(end - at), 0);
+        if (moved == 0)
+            errno = ECONNRESET;
         if (moved <= 0 && errno != EINTR)
             return false;
         at += GBM_MAX(moved, 0);
@@ -70,7 +71,7 @@ static void open_network(const Membership *membership, Rendezvous *rendezvous)
     if (membership->rank > 0)
         return;
     network.listener = socket(invitation.address.sin6_family, SOCK_STREAM, 0);
-    check(bind(network.listener, (struct sockaddr *)&invitation.address, size) == 0 &&
+    check(network.listener >= 0 && bind(network.listener, (struct sockaddr *)&invitation.address, size) == 0 &&
               listen(network.listener, SOMAXCONN) == 0 &&
               getsockname(network.listener, (struct sockaddr *)&invitation.address, &size) == 0 &&
               getentropy(invitation.secret, sizeof invitation.secret) == 0,
@@ -102,7 +103,7 @@ static int accept_rank(const Invitation *invitation)
 static int reach_first_rank(Invitation *invitation)
 {
     int peer = socket(invitation->address.sin6_family, SOCK_STREAM, 0);
-    check(connect(peer, (struct sockaddr *)&invitation->address, sizeof invitation->address) == 0 &&
+    check(peer >= 0 && connect(peer, (struct sockaddr *)&invitation->address, sizeof invitation->address) == 0 &&
               move_bytes(peer, invitation->secret, sizeof invitation->secret, true),
           "join the other ranks");
     return peer;
