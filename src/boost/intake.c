@@ -156,8 +156,7 @@ static void share_columns(Intake *intake)
     for (uint64_t sender = 0, own_rows = intake->rows; sender < rank_count(); sender++) {
         uint64_t rows = own_rows;
         for (uint32_t c = 0; c < intake->model->column_count; c++)
-            facts[c] =
-                (typeof(*facts)){intake->ranges[c], intake->model->columns[c].length, intake->has_length[c]};
+            facts[c] = (typeof(*facts)){intake->ranges[c], intake->model->columns[c].length, intake->has_length[c]};
         ranks_broadcast((uint32_t)sender, &rows, sizeof rows);
         ranks_broadcast((uint32_t)sender, facts, intake->model->column_count * sizeof *facts);
         add_rows(intake, sender == own_rank() ? 0 : rows);

@@ -152,10 +152,7 @@ const OptionSpec OPTION_SPECS[] = {
 
 const size_t OPTION_COUNT = GBM_COUNT(OPTION_SPECS);
 
-#define TUNABLE(name, is_integer)                  \
-    {                                              \
-#name, offsetof(Options, name), is_integer \
-    }
+#define TUNABLE(name, is_integer) {#name, offsetof(Options, name), is_integer}
 
 const TunableSpec TUNABLES[TUNABLE_COUNT] = {
     [TUNABLE_RATE] = TUNABLE(learning_rate, false),

@@ -81,7 +81,8 @@ BatchScorer *batch_scorer_create(const Scorer *scorer)
         } else {
             *BUFFER_PUSH(&batch->walked, ScoreTree) = scorer->trees[t];
         }
-    batch->codes = GBM_NEW(uint32_t, features * (features > MOST_SWEPT_FEATURES + 1 ? CODER_BATCH : SWEEP_ROWS));
+    size_t coded_rows = features > MOST_SWEPT_FEATURES + 1 ? CODER_BATCH : SWEEP_ROWS;
+    batch->codes = GBM_NEW(uint32_t, coded_rows * features);
     batch->bytes = GBM_NEW(int8_t, batch->swept.size ? features * 2 * SWEEP_ROWS : 0);
     batch->sums = GBM_NEW(int64_t, (size_t)scorer->output_count * SWEEP_ROWS);
     return batch;

@@ -1,7 +1,6 @@
 /* What lets one header serve the C compiler and nvcc. */
 #pragma once
 
-
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

@@ -10,7 +10,7 @@
     {                                                                                                             \
         typedef int8_t Vector __attribute__((vector_size(width), aligned(1)));                                    \
         for (size_t first = 0; first < SWEEP_ROWS; first += (width) * (vectors)) {                                \
-            Vector places[vectors] = {};                                                                         \
+            Vector places[vectors] = {};                                                                          \
             const Set *set = (const Set *)tree->sets;                                                             \
             for (const SweepSplit *split = tree->splits; split < tree->splits + tree->split_count; split++) {     \
                 const Vector *codes = (const Vector *)(bytes + split->offset + first),                            \

@@ -19,7 +19,8 @@ static double read_limit(const char *folder, const char *name)
     FILE *file = AllocateFile(path, "r");
     if (!file)
         return INFINITY;
-    int count = fscanf(file, "%lf %lf", &amount, &period); // NOLINT(cert-err34-c): the kernel writes these
+    // NOLINTNEXTLINE(cert-err34-c,bugprone-unchecked-string-to-number-conversion): the kernel writes these
+    int count = fscanf(file, "%lf %lf", &amount, &period);
     FreeFile(file);
     return count > 0 && amount > 0 ? amount / period : INFINITY;
 }

@@ -165,6 +165,8 @@ static void write_seeds(void *folder)
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/%zu", (const char *)folder, choice);
         FILE *file = fopen(path, "w");
+        if (!file)
+            abort();
         write_seed(file, (uint8_t)choice);
         fclose(file);
     }

@@ -184,13 +184,11 @@ static Doc *read_value(JsonReader *reader)
 
 Doc *doc_from_json(const char *json, size_t size)
 {
-    JsonReader reader = {
-        makeJsonLexContextCstringLen(
+    JsonReader reader = {makeJsonLexContextCstringLen(
 #if PG_VERSION_NUM >= 170000
-            NULL,
+        NULL,
 #endif
-            (char *)json, (int)size, GetDatabaseEncoding(), true)
-    };
+        (char *)json, (int)size, GetDatabaseEncoding(), true)};
     advance(&reader);
     Doc *root = read_value(&reader);
     advance(&reader);

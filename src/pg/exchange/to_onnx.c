@@ -170,9 +170,9 @@ static void put_trees(ByteBuffer *graph, const Exported *exported)
 
 static void put_link(ByteBuffer *graph, Link link)
 {
-    static const char *const TYPES[LINK_COUNT] = {
-        [LINK_IDENTITY] = "Identity",      [LINK_SIGMOID] = "Sigmoid", [LINK_SOFTMAX] = "Softmax",
-        [LINK_SHARED_SIGMOID] = "Sigmoid", [LINK_EXP] = "Exp",         [LINK_SORTED] = "Identity"};
+    static const char *const TYPES[LINK_COUNT] = {[LINK_IDENTITY] = "Identity", [LINK_SIGMOID] = "Sigmoid",
+                                                  [LINK_SOFTMAX] = "Softmax",   [LINK_SHARED_SIGMOID] = "Sigmoid",
+                                                  [LINK_EXP] = "Exp",           [LINK_SORTED] = "Identity"};
     ByteBuffer step = new_operator(TYPES[link], "margins", link == LINK_SHARED_SIGMOID ? "sigmoids" : "outputs");
     put_part(graph, GRAPH_NODE, &step);
     if (link == LINK_SHARED_SIGMOID) {

@@ -20,6 +20,7 @@ size_t ubjson_size(char marker)
 double ubjson_number(char marker, const char *bytes)
 {
     size_t size = ubjson_size(marker);
+    // NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): callers pass only markers that have a size
     uint64 bits = size == 1 ? (uint8)bytes[0] : pg_bswap64(load_short_word(bytes, size)) >> (64 - 8 * size);
     if (marker == 'd' || marker == 'D')
         return marker == 'd' ? float_of_bits((uint32)bits) : double_of_bits(bits);

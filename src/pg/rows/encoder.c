@@ -210,7 +210,7 @@ GBM_INLINE void encode_plain(const Encoder *encoder, PlainKind kind, const Datum
                   : kind == PLAIN_INT4   ? key_of_int32(DatumGetInt32(value))
                   : is_null              ? KEY_MISSING
                                          : key_of_fraction(kind == PLAIN_NUMERIC ? DOMAIN_FLOAT64 : DOMAIN_FLOAT32,
-                                              numeric_to_double(value));
+                                                           numeric_to_double(value));
         store_key(words, plain_words(kind), key & -(Key)(!is_null & (key != column->missing)));
     }
 }

@@ -284,10 +284,10 @@ double value_order(ValueReader *reader, Datum value, Key key)
 
 char *key_spelling(Domain domain, Key key)
 {
-    static const Oid TYPES[DOMAIN_TEXT] = {
-        [DOMAIN_INT32] = INT4OID, [DOMAIN_INT64] = INT8OID,          [DOMAIN_DATE] = DATEOID,
-        [DOMAIN_TIME] = TIMEOID,  [DOMAIN_TIMESTAMP] = TIMESTAMPOID, [DOMAIN_TIMESTAMPTZ] = TIMESTAMPTZOID,
-        [DOMAIN_MONEY] = MONEYOID};
+    static const Oid TYPES[DOMAIN_TEXT] = {[DOMAIN_INT32] = INT4OID,          [DOMAIN_INT64] = INT8OID,
+                                           [DOMAIN_DATE] = DATEOID,           [DOMAIN_TIME] = TIMEOID,
+                                           [DOMAIN_TIMESTAMP] = TIMESTAMPOID, [DOMAIN_TIMESTAMPTZ] = TIMESTAMPTZOID,
+                                           [DOMAIN_MONEY] = MONEYOID};
     double number = number_of_key(domain, key);
     if (domain <= DOMAIN_FLOAT64)
         return domain == DOMAIN_FLOAT32 ? float_to_shortest_decimal((float)number)

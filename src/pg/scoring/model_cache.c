@@ -88,6 +88,7 @@ static void evict_least_used(void)
     dlist_mutable_iter iterator;
     dlist_foreach_modify (iterator, &cache) {
         LoadedModel *loaded = dlist_container(LoadedModel, recency, iterator.cur);
+        // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): the node lies inside its model
         bytes += MemoryContextMemAllocated(loaded->context, true);
         if (count++ > 0 && !loaded->pins && (bytes > CACHE_BYTES || count > CACHE_MODELS)) {
             dlist_delete(iterator.cur);

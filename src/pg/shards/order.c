@@ -2,11 +2,13 @@
 #include "pg/shards/order.h"
 
 #define SOURCES_ID (&BUILD_ID[1])
-#define BUFFERS_OF(order)                                                                          \
-    {                                                                                              \
-        &(order).assignment.request, &(order).assignment.rules, &(order).assignment.class_weights, \
-            &(order).assignment.initial, &(order).query, &(order).types                            \
-    }
+#define BUFFERS_OF(order)               \
+    {&(order).assignment.request,       \
+     &(order).assignment.rules,         \
+     &(order).assignment.class_weights, \
+     &(order).assignment.initial,       \
+     &(order).query,                    \
+     &(order).types}
 
 ByteBuffer order_pack(ShardOrder order)
 {

@@ -18,8 +18,8 @@ Labels labels_open(Encoder *encoder, Objective objective)
     return labels;
 }
 
-[[noreturn]] static void
-fail_value(const ColumnReader *reader, const char *part, bool is_null, double number, const char *expected)
+[[noreturn]] static void fail_value(const ColumnReader *reader, const char *part, bool is_null, double number,
+                                    const char *expected)
 {
     ereport(ERROR, errcode(is_null ? ERRCODE_NULL_VALUE_NOT_ALLOWED : ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
             errmsg("%s column \"%s\" holds %s", part, reader->name,
