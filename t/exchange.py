@@ -295,6 +295,9 @@ def check_files():
     refuse("a cycle", f"gbm_import({literal(cyclic)})", "cycle")
     refuse("deep JSON", "gbm_import('{\"a\":' || repeat('[', 1000000))", "nested")
     refuse("deep UBJSON", "gbm_import(('{i' || chr(1) || 'a' || repeat('[', 1000000))::bytea)", "nested")
+    for items in b"$T#l\x01\0\0\0", b"$F#l\x01\0\0\0", b"$Z":
+        endless = b"{i\x01a[" + items + b"}"
+        refuse(f"a UBJSON list of {items[:2].decode()}", f"gbm_import({literal(endless)})", "take no bytes")
     refuse("an oversized file", "gbm_import(repeat(repeat('x', 1000000), 540))", "54000")
     refuse("UTF-16", f"gbm_import({literal(files['JSON'].decode().encode('utf-16'))})", "UTF-16")
     refuse("a path", "gbm_import('/tmp/model.json')", "not the path")

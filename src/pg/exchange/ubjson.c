@@ -62,6 +62,9 @@ static Doc *read_value(UbjsonReader *reader, char marker);
 static void read_items(UbjsonReader *reader, Doc *container)
 {
     char type = takes(reader, '$') ? *take(reader, 1) : '\0', end = container->kind == DOC_OBJECT ? '}' : ']';
+    /* No library writes these, and a few bytes could ask for gigabytes. */
+    if (type == 'T' || type == 'F' || type == 'Z')
+        fail_file("its UBJSON has a list of items that take no bytes");
     bool is_counted = takes(reader, '#');
     uint32 count = is_counted ? read_count(reader) : 0;
     if (is_counted && ubjson_size(type) && container->kind == DOC_ARRAY) {
