@@ -48,7 +48,7 @@ static void place_boundaries(const KeyList *list, const Options *options, uint32
 {
     uint32_t count = list->holdout->parts - 1;
     Stratum *walks = GBM_NEW(Stratum, strata);
-    double *misses = GBM_NEW(double, (size_t)strata * count);
+    double *misses = GBM_NEW(double, ((size_t)strata * count));
     for (size_t i = 0; i < list->count; i++)
         walks[list->rows[i].stratum].rows += list->rows[i].copies;
     for (size_t i = list->count; i-- > 0;) {

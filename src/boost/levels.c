@@ -144,8 +144,8 @@ static void count_partition(void *argument, size_t number, int thread)
 
 ColumnLevels *count_levels(Store *store, const Log *records, uint32_t column_count)
 {
-    Census census = {store, records, column_count, 0, PTHREAD_MUTEX_INITIALIZER,
-                     GBM_NEW(ColumnLevels, column_count)};
+    Census census = {
+        store, records, column_count, 0, PTHREAD_MUTEX_INITIALIZER, GBM_NEW(ColumnLevels, column_count)};
     /* While it grows, a table takes up to four times the bytes of its records. */
     size_t budget = job_memory_left() / 2;
     size_t threads =

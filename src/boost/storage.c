@@ -110,8 +110,8 @@ static void place_features(Planner *planner, uint32_t width, bool has_many_rare)
 static void list_features(const Model *model, Storage *storage)
 {
     uint32_t *categorical = GBM_NEW(uint32_t, tree_feature_count(model));
-    uint32_t *direct = GBM_NEW(uint32_t, tree_feature_count(model)), *rare = GBM_NEW(uint32_t,
-                                                                                     tree_feature_count(model));
+    uint32_t *direct = GBM_NEW(uint32_t, tree_feature_count(model)),
+             *rare = GBM_NEW(uint32_t, tree_feature_count(model));
     for (uint32_t f = 0; f < tree_feature_count(model); f++) {
         const Place *place = &storage->places[f];
         if (place->is_categorical)

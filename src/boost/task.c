@@ -2,8 +2,10 @@
 
 static void set_class_count(Task *task, uint32_t count)
 {
-    task->classes = (Feature){
-        .column = task->target_column, .key_count = count, .keys = GBM_NEW(Key, count), .levels = GBM_NEW(char *, count)};
+    task->classes = (Feature){.column = task->target_column,
+                              .key_count = count,
+                              .keys = GBM_NEW(Key, count),
+                              .levels = GBM_NEW(char *, count)};
 }
 
 static uint32_t find_class(const Task *task, const char *name)

@@ -247,7 +247,8 @@ static void sum_tile(const Tile *tile)
 void cpu_sum_leaves(const Grower *grower, const Page *page, uint32_t depth, uint32_t node_bound)
 {
     size_t nodes = (size_t)grower->outputs * node_bound, count = nodes * (size_t)current_job()->threads;
-    LeafTotals totals = {node_bound, nodes <= LOCAL_NODES && page->rows > MOST_TILE_ROWS ? GBM_NEW(Sums, count) : NULL};
+    LeafTotals totals = {node_bound,
+                         nodes <= LOCAL_NODES && page->rows > MOST_TILE_ROWS ? GBM_NEW(Sums, count) : NULL};
     for_each_tile((Tile){grower, page, {.depth = depth}, &totals}, sum_tile);
     if (!totals.sums)
         return;

@@ -81,10 +81,9 @@ BatchScorer *batch_scorer_create(const Scorer *scorer)
         } else {
             *BUFFER_PUSH(&batch->walked, ScoreTree) = scorer->trees[t];
         }
-    size_t coded_rows = features > MOST_SWEPT_FEATURES + 1 ? CODER_BATCH : SWEEP_ROWS;
-    batch->codes = GBM_NEW(uint32_t, coded_rows * features);
+    batch->codes = GBM_NEW(uint32_t, (features * (features > MOST_SWEPT_FEATURES + 1 ? CODER_BATCH : SWEEP_ROWS)));
     batch->bytes = GBM_NEW(int8_t, batch->swept.size ? features * 2 * SWEEP_ROWS : 0);
-    batch->sums = GBM_NEW(int64_t, (size_t)scorer->output_count * SWEEP_ROWS);
+    batch->sums = GBM_NEW(int64_t, ((size_t)scorer->output_count * SWEEP_ROWS));
     return batch;
 }
 

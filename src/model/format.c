@@ -187,9 +187,8 @@ static void transfer_derived(Codec *codec, Model *model)
     TRANSFER(codec, model->derived_count);
     if (codec->is_reading && model->derived_count) {
         expect_bytes(codec, (size_t)model->derived_count * 25);
-        model->features = memcpy(
-            GBM_NEW(Feature, (size_t)model->feature_count + model->derived_count), model->features,
-                                 model->feature_count * sizeof(Feature));
+        model->features = memcpy(GBM_NEW(Feature, (size_t)model->feature_count + model->derived_count),
+                                 model->features, model->feature_count * sizeof(Feature));
     }
     for (uint32_t f = model->feature_count; f < tree_feature_count(model); f++) {
         Feature *feature = &model->features[f];

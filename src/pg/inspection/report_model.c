@@ -42,7 +42,7 @@ void report_learning(ReportPage *page)
 static double *centred_margins(const Model *model, uint32 feature, const uint32 *codes, uint32 count)
 {
     size_t outputs = model->output_count;
-    double *margins = GBM_NEW(double, count * outputs), *overall = GBM_NEW(double, outputs);
+    double *margins = GBM_NEW(double, (count * outputs)), *overall = GBM_NEW(double, outputs);
     mean_margins(model, PG_UINT32_MAX, 0, overall);
     for (size_t i = 0; i < count; i++) {
         CHECK_FOR_INTERRUPTS();

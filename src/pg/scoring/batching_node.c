@@ -45,8 +45,8 @@ static bool reads_columns(Node *node, List *calls)
 
 static HeapTuple row_of_nulls(TupleDesc type)
 {
-    return heap_form_tuple(type,
-                           GBM_NEW(Datum, type->natts), memset(GBM_NEW(bool, type->natts), true, type->natts));
+    return heap_form_tuple(type, GBM_NEW(Datum, type->natts),
+                           memset(GBM_NEW(bool, type->natts), true, type->natts));
 }
 
 static void begin_batching(CustomScanState *node, EState *executor, int flags)
