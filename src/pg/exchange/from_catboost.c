@@ -157,6 +157,19 @@ static ForeignNode read_split(const Catboost *catboost, const Doc *split)
     return node;
 }
 
+/* `values` has those of the first leaf among the nodes, then those of the second, and so on. */
+static void add_tree_for_each_output(const Catboost *catboost, ForeignNode *nodes, uint32 count,
+                                     const double *values)
+{
+    size_t outputs = catboost->foreign->model.output_count;
+    for (uint32 k = 0; k < outputs; k++) {
+        for (uint32 n = 0, leaf = 0; n < count; n++)
+            if (nodes[n].left < 0)
+                nodes[n].value = values[leaf++ * outputs + k];
+        foreign_add_tree(catboost->foreign, nodes, count, k, catboost->scale);
+    }
+}
+
 /*
  * A leaf's number has a bit for each split, the last one highest. That one becomes the root, as in its
  * explanations.
@@ -179,32 +192,38 @@ static void read_oblivious_tree(const Catboost *catboost, const Doc *tree)
             nodes[n].right = 2 * n + 2;
         }
     }
-    for (uint32 k = 0; k < outputs; k++) {
-        for (size_t leaf = 0; leaf < leaves; leaf++)
-            nodes[leaves - 1 + leaf] =
-                (ForeignNode){-1, -1, .value = values[leaf * outputs + k], .cover = covers[leaf]};
-        foreign_add_tree(catboost->foreign, nodes, 2 * leaves - 1, k, catboost->scale);
-    }
+    for (size_t leaf = 0; leaf < leaves; leaf++)
+        nodes[leaves - 1 + leaf] = (ForeignNode){-1, -1, .cover = covers[leaf]};
+    add_tree_for_each_output(catboost, nodes, 2 * leaves - 1, values);
 }
 
-/* Returns the node's number. */
-static int32 read_nested_node(const Catboost *catboost, const Doc *from, uint32 output, ByteBuffer *nodes)
+/* Returns the node's number. Each leaf adds a value for each output to `values`. */
+static int32 read_nested_node(const Catboost *catboost, const Doc *from, ByteBuffer *nodes, ByteBuffer *values)
 {
     int32 number = (int32)BUFFER_COUNT(nodes, ForeignNode);
     ForeignNode node = {-1, -1};
     BUFFER_PUSH(nodes, ForeignNode);
     if (doc_find(from, "split")) {
         node = read_split(catboost, doc_get(from, "split"));
-        node.left = read_nested_node(catboost, doc_get(from, "left"), output, nodes);
-        node.right = read_nested_node(catboost, doc_get(from, "right"), output, nodes);
+        node.left = read_nested_node(catboost, doc_get(from, "left"), nodes, values);
+        node.right = read_nested_node(catboost, doc_get(from, "right"), nodes, values);
     } else {
+        uint32 outputs = catboost->foreign->model.output_count;
         const Doc *value = doc_get(from, "value");
-        node.value =
-            catboost->foreign->model.output_count > 1 ? doc_numbers(value, output + 1)[output] : doc_number(value);
+        const double *numbers = outputs > 1 ? doc_numbers(value, outputs) : &(double){doc_number(value)};
+        memcpy(buffer_extend(values, outputs * sizeof *numbers), numbers, outputs * sizeof *numbers);
         node.cover = doc_number(doc_get(from, "weight"));
     }
     BUFFER_ITEMS(nodes, ForeignNode)[number] = node;
     return number;
+}
+
+static void read_nested_tree(const Catboost *catboost, const Doc *tree)
+{
+    ByteBuffer nodes = {}, values = {};
+    read_nested_node(catboost, tree, &nodes, &values);
+    add_tree_for_each_output(catboost, BUFFER_ITEMS(&nodes, ForeignNode), (uint32)BUFFER_COUNT(&nodes, ForeignNode),
+                             BUFFER_ITEMS(&values, double));
 }
 
 void read_catboost(Foreign *foreign, const Doc *root)
@@ -221,12 +240,8 @@ void read_catboost(Foreign *foreign, const Doc *root)
     for (; rounds > 0; rounds--, tree = tree->next) {
         if (oblivious)
             read_oblivious_tree(&catboost, tree);
-        for (uint32 k = 0; !oblivious && k < foreign->model.output_count; k++) {
-            ByteBuffer nodes = {};
-            read_nested_node(&catboost, tree, k, &nodes);
-            foreign_add_tree(foreign, BUFFER_ITEMS(&nodes, ForeignNode), (uint32)BUFFER_COUNT(&nodes, ForeignNode),
-                             k, catboost.scale);
-        }
+        else
+            read_nested_tree(&catboost, tree);
         MemoryContextReset(foreign->tree_memory);
     }
     MemoryContextSwitchTo(caller);
