@@ -208,6 +208,9 @@ def check_imports():
     check("its classes keep their names", psql("SELECT gbm_info('m') -> 'classes'") == '["p", "q", "r"]', "they do not")
     catboost_case("counts in deep trees", NUMBERS, np.abs(Y), "Exponent", loss_function="Poisson", depth=9)
     catboost_case("trees that are not symmetric", PLAIN, Y, loss_function="RMSE", grow_policy="Lossguide")
+    catboost_case(
+        "three classes in those", PLAIN, CLASSES, "Probability", loss_function="MultiClass", grow_policy="Depthwise"
+    )
 
 
 def check_options():
@@ -313,6 +316,30 @@ def check_files():
     refuse("hashes alone", f"gbm_import({literal(catboost_file(catboost_fit(PLAIN, Y)[0], None))})", "pool=")
 
 
+def check_memory():
+    """Each file has about 4 MB, and would take hundreds in memory."""
+    many = [0] * 1_000_000
+    lists = lightgbm.train({"verbose": -1}, lightgbm.Dataset(FRAME, Y), 1).model_to_string()
+    names = json.loads(xgboost.train({}, xgboost.DMatrix(FRAME, Y, enable_categorical=True), 1).save_raw("json"))
+    names["learner"]["gradient_booster"]["model"]["cats"]["enc"][3]["offsets"] = many * 2
+    files = {
+        "empty UBJSON lists": b"{i\x01a[" + b"[]" * 2_000_000 + b"]}",
+        "LightGBM's categories": f"{lists.partition('pandas_categorical:')[0]}pandas_categorical:{[many, many]}",
+        "XGBoost's categories": names,
+    }
+    peak = r"SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)')::int / 1024"
+    for name, content in files.items():
+        answer = psql(rf"""
+            SET gbm.memory_limit = '32MB';
+            SELECT length(gbm_import({literal(lists)})) AS size \gset
+            CREATE TEMP TABLE file AS SELECT {literal(content)} AS content;
+            {peak} AS before \gset
+            \set ON_ERROR_STOP 0
+            SELECT gbm_import(content) FROM file;
+            SELECT :'LAST_ERROR_SQLSTATE', ({peak}) - :before < 48, length(gbm_import({literal(lists)})) = :size""")
+        check(f"{name} stop at gbm.memory_limit, and the session goes on", answer == "53200|t|t", answer)
+
+
 def predict_with(library, content, inputs):
     if library == "xgboost":
         booster = xgboost.Booster(model_file=bytearray(content))
@@ -392,4 +419,5 @@ def check_exports():
 check_imports()
 check_options()
 check_files()
+check_memory()
 check_exports()

@@ -69,9 +69,9 @@ void _PG_init(void)
     DefineCustomIntVariable("gbm.max_threads", "The most threads, and scanning processes, of one job.",
                             "0 means as many as there are CPUs.", &gbm_max_threads, gbm_max_threads, 0, 1024,
                             PGC_SUSET, 0, NULL, NULL, NULL);
-    DefineCustomIntVariable("gbm.memory_limit", "The host memory of one job.", "The rest goes to temporary files.",
-                            &gbm_memory_limit, usual_memory_limit(), LEAST_MEGABYTES * 1024, MAX_KILOBYTES,
-                            PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
+    DefineCustomIntVariable("gbm.memory_limit", "The host memory of one job or import.",
+                            "A job puts the rest in temporary files.", &gbm_memory_limit, usual_memory_limit(),
+                            LEAST_MEGABYTES * 1024, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomIntVariable("gbm.gpu_memory_limit", "The GPU memory of one job.",
                             "0 means most of what is free. Larger data passes through the GPU in pages.",
                             &gbm_gpu_memory_limit, gbm_gpu_memory_limit, 0, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB,

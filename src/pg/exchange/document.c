@@ -7,7 +7,6 @@
 #include "miscadmin.h"
 
 #define MOST_DEPTH 100
-#define MOST_DOCS 20000000
 
 void fail_file(const char *format, ...)
 {
@@ -22,14 +21,16 @@ void fail_file(const char *format, ...)
         errhint("Pass the whole contents of a file that XGBoost, LightGBM or CatBoost saved."));
 }
 
-Doc *doc_new(DocBudget *budget, DocKind kind)
+void check_doc_depth(int depth)
+{
+    if (depth > MOST_DEPTH)
+        fail_file("it is nested more than %d deep", MOST_DEPTH);
+}
+
+Doc *doc_new(DocKind kind)
 {
     CHECK_FOR_INTERRUPTS();
-    if (budget->depth > MOST_DEPTH)
-        fail_file("it is nested more than %d deep", MOST_DEPTH);
-    if (++budget->docs > MOST_DOCS)
-        fail_file("it has more than %d parts", MOST_DOCS);
-    Doc *doc = palloc0(sizeof *doc);
+    Doc *doc = GBM_NEW(Doc, 1);
     doc->kind = kind;
     return doc;
 }
@@ -86,7 +87,7 @@ double read_number(const char **text)
 /* PostgreSQL's lexer does the work. Its parser would copy every number, and refuses the NaN that XGBoost writes. */
 typedef struct JsonReader {
     JsonLexContext *lexer;
-    DocBudget budget;
+    int depth;
 } JsonReader;
 
 static JsonTokenType advance(JsonReader *reader)
@@ -125,12 +126,12 @@ static bool has_next(JsonReader *reader, const Doc *container)
 }
 
 /* Returns the link for a further item. */
-static Doc **spell_out(Doc *numbers, DocBudget *budget)
+static Doc **spell_out(Doc *numbers)
 {
     Doc **link = &numbers->first;
     const double *values = doc_numbers(numbers, 0);
     for (uint32 i = 0; i < numbers->count; i++, link = &(*link)->next)
-        (*link = doc_new(budget, DOC_NUMBER))->number = values[i];
+        (*link = doc_new(DOC_NUMBER))->number = values[i];
     numbers->kind = DOC_ARRAY;
     return link;
 }
@@ -141,13 +142,13 @@ static void read_items(JsonReader *reader, Doc *container)
 {
     JsonLexContext *lexer = reader->lexer;
     container->text = lexer->token_terminator;
-    reader->budget.depth++;
+    check_doc_depth(++reader->depth);
     for (Doc **link = &container->first; has_next(reader, container); container->count++) {
         CHECK_FOR_INTERRUPTS();
         if (container->kind == DOC_NUMBERS && lexer->token_type == JSON_TOKEN_NUMBER)
             continue;
         if (container->kind == DOC_NUMBERS)
-            link = spell_out(container, &reader->budget);
+            link = spell_out(container);
         const char *key = NULL;
         if (container->kind == DOC_OBJECT) {
             expect(reader, JSON_TOKEN_STRING);
@@ -159,14 +160,14 @@ static void read_items(JsonReader *reader, Doc *container)
         (*link = read_value(reader))->key = key;
         link = &(*link)->next;
     }
-    reader->budget.depth--;
+    reader->depth--;
 }
 
 static Doc *read_value(JsonReader *reader)
 {
     const JsonLexContext *lexer = reader->lexer;
     JsonTokenType type = lexer->token_type;
-    Doc *doc = doc_new(&reader->budget, DOC_NULL);
+    Doc *doc = doc_new(DOC_NULL);
     if (type == JSON_TOKEN_OBJECT_START || type == JSON_TOKEN_ARRAY_START) {
         doc->kind = type == JSON_TOKEN_OBJECT_START ? DOC_OBJECT : DOC_NUMBERS;
         read_items(reader, doc);
@@ -236,7 +237,7 @@ double *doc_numbers(const Doc *array, uint32 least_count)
 {
     if ((array->kind != DOC_NUMBERS && array->kind != DOC_ARRAY) || array->count < least_count)
         fail_kind(array, psprintf("a list of %u numbers", least_count));
-    double *numbers = palloc_extended(array->count * sizeof *numbers, MCXT_ALLOC_HUGE);
+    double *numbers = GBM_NEW(double, array->count);
     const Doc *item = array->first;
     const char *at = array->text;
     size_t size = ubjson_size(array->marker);
@@ -248,7 +249,7 @@ double *doc_numbers(const Doc *array, uint32 least_count)
 const Doc *doc_items(const Doc *array)
 {
     if (array->kind == DOC_NUMBERS)
-        spell_out((Doc *)array, &(DocBudget){});
+        spell_out((Doc *)array);
     if (array->kind != DOC_ARRAY)
         fail_kind(array, "a list");
     return array->first;

@@ -44,11 +44,7 @@ int32 whole_number(double number, int32 low, int64 limit, const char *what);
 double read_number(const char **text);
 
 /* For the two readers. */
-typedef struct DocBudget {
-    uint32 docs;
-    int depth;
-} DocBudget;
-
-Doc *doc_new(DocBudget *budget, DocKind kind);
+Doc *doc_new(DocKind kind);
+void check_doc_depth(int depth);
 size_t ubjson_size(char marker); /* 0 unless it is a number's */
 double ubjson_number(char marker, const char *bytes);

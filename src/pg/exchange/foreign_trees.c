@@ -90,7 +90,7 @@ void foreign_add_tree(Foreign *foreign, const ForeignNode *nodes, uint32 count, 
     uint32 *order = GBM_NEW(uint32, count);
     bool *is_reached = GBM_NEW(bool, count);
     MemoryContext caller = MemoryContextSwitchTo(foreign->context);
-    Tree tree = {output, 1, weight, palloc_extended(count * sizeof(TreeNode), MCXT_ALLOC_HUGE)};
+    Tree tree = {output, 1, weight, GBM_NEW(TreeNode, count)};
     is_reached[0] = true;
     for (uint32 n = 0, depth = 0, level_end = 1; n < tree.node_count; n++) {
         const ForeignNode *from = &nodes[order[n]];

@@ -41,8 +41,7 @@ typedef struct Sections {
 /* Each section becomes an object, whose texts lie in the file's own. */
 static Sections split_sections(char *text)
 {
-    DocBudget budget = {};
-    Sections sections = {doc_new(&budget, DOC_OBJECT)};
+    Sections sections = {doc_new(DOC_OBJECT)};
     Doc *section = sections.header;
     bool is_cut = false; /* the names of the categories come last */
     for (char *line = text, *next; *line; line = next) {
@@ -56,13 +55,13 @@ static Sections split_sections(char *text)
         else if (strncmp(line, "[categorical_feature: ", 22) == 0)
             sections.declared = pnstrdup(line + 22, strcspn(line + 22, "]"));
         else if (section && strncmp(line, "Tree=", 5) == 0)
-            sections.trees = lappend(sections.trees, section = doc_new(&budget, DOC_OBJECT));
+            sections.trees = lappend(sections.trees, section = doc_new(DOC_OBJECT));
         else if (strcmp(line, "end of trees") == 0)
             section = NULL;
         is_cut = strcmp(line, "feature_importances:") == 0 || (is_cut && strcmp(line, "end of parameters") != 0);
         if (section && *line) {
             char *value = strchrnul(line, '=');
-            Doc *member = doc_new(&budget, DOC_TEXT);
+            Doc *member = doc_new(DOC_TEXT);
             *member = (Doc){DOC_TEXT, .key = line, .text = value + (*value != '\0'), .next = section->first};
             *value = '\0';
             section->first = member;

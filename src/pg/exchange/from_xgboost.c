@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "model/bounds.h"
@@ -81,6 +82,7 @@ static const Doc *read_categories(const Foreign *foreign, const Doc *encoding, c
     Doc *list = GBM_NEW(Doc, offsets->count);
     *list = (Doc){DOC_ARRAY, offsets->count - 1};
     for (uint32 i = 1; i < offsets->count; i++) {
+        CHECK_FOR_INTERRUPTS();
         int32 begin = whole_number(starts[i - 1], 0, values->count + 1LL, "a category's offset");
         int32 length = whole_number(starts[i], begin, values->count + 1LL, "a category's offset") - begin;
         char *name = GBM_NEW(char, length + 1);

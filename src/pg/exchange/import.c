@@ -92,17 +92,9 @@ static void read_file(Foreign *foreign, const char *bytes, size_t size)
     }
 }
 
-PG_FUNCTION_INFO_V1(gbm_import);
-Datum gbm_import(PG_FUNCTION_ARGS)
+static ByteBuffer import_model(FunctionCallInfo fcinfo)
 {
-    if (PG_ARGISNULL(0))
-        PG_RETURN_NULL();
-    if (toast_raw_datum_size(PG_GETARG_DATUM(0)) > MOST_FILE_BYTES)
-        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-                errmsg("the model file is larger than %zu MB", MOST_FILE_BYTES / MIB));
-    Foreign foreign = {.context =
-                           AllocSetContextCreate(CurrentMemoryContext, "pg_gbm import", ALLOCSET_DEFAULT_SIZES)};
-    MemoryContext caller = MemoryContextSwitchTo(foreign.context);
+    Foreign foreign = {.context = CurrentMemoryContext};
     foreign.tree_memory = AllocSetContextCreate(foreign.context, "pg_gbm tree", ALLOCSET_DEFAULT_SIZES);
     foreign.options = read_options(PG_ARGISNULL(1) ? NULL : PG_GETARG_JSONB_P(1));
     const bytea *content = PG_GETARG_BYTEA_PP(0);
@@ -112,9 +104,31 @@ Datum gbm_import(PG_FUNCTION_ARGS)
     read_file(&foreign, bytes, bytes == VARDATA_ANY(content) ? VARSIZE_ANY_EXHDR(content) : strlen(bytes));
     foreign_finish(&foreign);
     model_validate(&foreign.model);
-    ByteBuffer encoded = model_encode(&foreign.model);
+    return model_encode(&foreign.model);
+}
+
+PG_FUNCTION_INFO_V1(gbm_import);
+Datum gbm_import(PG_FUNCTION_ARGS)
+{
+    if (PG_ARGISNULL(0))
+        PG_RETURN_NULL();
+    if (toast_raw_datum_size(PG_GETARG_DATUM(0)) > MOST_FILE_BYTES)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("the model file is larger than %zu MB", MOST_FILE_BYTES / MIB));
+    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm import", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(import_memory = memory);
+    ByteBuffer encoded;
+    PG_TRY();
+    {
+        encoded = import_model(fcinfo);
+    }
+    PG_FINALLY();
+    {
+        import_memory = NULL;
+    }
+    PG_END_TRY();
     MemoryContextSwitchTo(caller);
     bytea *sealed = model_seal(&encoded);
-    MemoryContextDelete(foreign.context);
+    MemoryContextDelete(memory);
     PG_RETURN_BYTEA_P(sealed);
 }

@@ -7,7 +7,7 @@
 
 typedef struct UbjsonReader {
     const char *next, *end;
-    DocBudget budget;
+    int depth;
 } UbjsonReader;
 
 size_t ubjson_size(char marker)
@@ -71,19 +71,19 @@ static void read_items(UbjsonReader *reader, Doc *container)
         *container = (Doc){DOC_NUMBERS, count, type, .text = take(reader, count * ubjson_size(type))};
         return;
     }
-    reader->budget.depth++;
+    check_doc_depth(++reader->depth);
     for (Doc **link = &container->first; is_counted ? container->count < count : !takes(reader, end);
          link = &(*link)->next) {
         const char *key = container->kind == DOC_OBJECT ? read_text(reader) : NULL;
         (*link = read_value(reader, type ? type : *take(reader, 1)))->key = key;
         container->count++;
     }
-    reader->budget.depth--;
+    reader->depth--;
 }
 
 static Doc *read_value(UbjsonReader *reader, char marker)
 {
-    Doc *doc = doc_new(&reader->budget, marker == '{' ? DOC_OBJECT : marker == '[' ? DOC_ARRAY : DOC_NULL);
+    Doc *doc = doc_new(marker == '{' ? DOC_OBJECT : marker == '[' ? DOC_ARRAY : DOC_NULL);
     if (doc->kind != DOC_NULL)
         read_items(reader, doc);
     else if (ubjson_size(marker))
