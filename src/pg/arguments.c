@@ -1,12 +1,14 @@
 /* What SQL functions do with their arguments and their results. */
 #include "pg/module.h"
 
+#include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "utils/builtins.h"
 
 void put_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 {
     const ReturnSetInfo *result = (ReturnSetInfo *)fcinfo->resultinfo;
+    CHECK_FOR_INTERRUPTS();
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 

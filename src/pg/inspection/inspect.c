@@ -5,7 +5,6 @@
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -110,11 +109,11 @@ static void describe_split(const Model *model, const TreeNode *node, uint32 left
     values[MISSING] = values[node_sends_right(node, 0) ? RIGHT : LEFT];
 }
 
-static void put_tree(FunctionCallInfo fcinfo, const Model *model, uint32 number)
+static void put_tree(FunctionCallInfo fcinfo, const Model *model, uint32 number, MemoryContext per_node)
 {
     const Tree *tree = &model->trees[number];
-    Datum output = CStringGetTextDatum(from_utf8(model->outputs[tree->output]));
     for (uint32 n = 0, next_child = 1, level_end = 1, depth = 0; n < tree->node_count; n++) {
+        Datum output = CStringGetTextDatum(from_utf8(model->outputs[tree->output]));
         const TreeNode *node = &tree->nodes[n];
         if (n == level_end) {
             level_end = next_child;
@@ -132,6 +131,7 @@ static void put_tree(FunctionCallInfo fcinfo, const Model *model, uint32 number)
             next_child += 2;
         }
         put_row(fcinfo, values, nulls);
+        MemoryContextReset(per_node);
     }
 }
 
@@ -140,13 +140,10 @@ Datum gbm_trees(PG_FUNCTION_ARGS)
 {
     InitMaterializedSRF(fcinfo, 0);
     const Model *model = model_open(model_argument(fcinfo));
-    MemoryContext per_tree = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm tree", ALLOCSET_DEFAULT_SIZES);
-    MemoryContext caller = MemoryContextSwitchTo(per_tree);
-    for (uint32 t = 0; t < model->tree_count; t++) {
-        CHECK_FOR_INTERRUPTS();
-        put_tree(fcinfo, model, t);
-        MemoryContextReset(per_tree);
-    }
+    MemoryContext per_node = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm node", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(per_node);
+    for (uint32 t = 0; t < model->tree_count; t++)
+        put_tree(fcinfo, model, t, per_node);
     MemoryContextSwitchTo(caller);
     return (Datum)0;
 }

@@ -8,8 +8,13 @@
 
 /* The name and the value of each contribution, as text; NULL for a missing value. */
 typedef struct Term {
-    char *name, *value;
+    text *name, *value;
 } Term;
+
+static Term new_term(const char *utf8_name, const char *value)
+{
+    return (Term){cstring_to_text(from_utf8(utf8_name)), value ? cstring_to_text(value) : NULL};
+}
 
 static char *dense_value(FunctionCallInfo fcinfo, LoadedModel *loaded, const RawRow *row, uint32 c, uint32 element)
 {
@@ -33,24 +38,24 @@ static Term *list_terms(FunctionCallInfo fcinfo, LoadedModel *loaded, const RawR
     const Model *model = loaded->model;
     Term *terms = GBM_NEW(Term, model->feature_count + 2), *next = terms;
     for (const Feature *feature = model->features; feature < model->features + model->feature_count; feature++)
-        *next++ = (Term){from_utf8(model_feature_name(model, feature)),
-                         column_is_sparse(&model->columns[feature->column])
-                             ? sparse_value(row, feature->sparse_id)
-                             : dense_value(fcinfo, loaded, row, feature->column, feature->element)};
+        *next++ = new_term(model_feature_name(model, feature),
+                           column_is_sparse(&model->columns[feature->column])
+                               ? sparse_value(row, feature->sparse_id)
+                               : dense_value(fcinfo, loaded, row, feature->column, feature->element));
     for (Role role = ROLE_OFFSET; role <= ROLE_EXPOSURE; role++) {
         int c = model_find_role(model, role);
         if (c >= 0)
-            *next++ = (Term){from_utf8(model->columns[c].name), dense_value(fcinfo, loaded, row, c, 0)};
+            *next++ = new_term(model->columns[c].name, dense_value(fcinfo, loaded, row, c, 0));
     }
     return terms;
 }
 
 static void put_term(FunctionCallInfo fcinfo, Datum output, Term term, double contribution)
 {
-    put_row(fcinfo,
-            (Datum[]){output, term.name ? CStringGetTextDatum(term.name) : 0,
-                      term.value ? CStringGetTextDatum(term.value) : 0, Float8GetDatum(contribution)},
-            (bool[]){false, !term.name, !term.value, false});
+    put_row(
+        fcinfo,
+        (Datum[]){output, PointerGetDatum(term.name), PointerGetDatum(term.value), Float8GetDatum(contribution)},
+        (bool[]){false, !term.name, !term.value, false});
 }
 
 PG_FUNCTION_INFO_V1(gbm_explain);
