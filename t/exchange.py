@@ -316,28 +316,39 @@ def check_files():
     refuse("hashes alone", f"gbm_import({literal(catboost_file(catboost_fit(PLAIN, Y)[0], None))})", "pool=")
 
 
+def check_stops_at_limit(what, argument, call):
+    """The call finds its argument in `x`. Afterwards a small import still works."""
+    peak = r"SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)')::int / 1024"
+    small = lightgbm.train({"verbose": -1}, lightgbm.Dataset(FRAME, Y), 1).model_to_string()
+    answer = psql(rf"""
+        CREATE TEMP TABLE given AS SELECT {argument} AS x;
+        SET gbm.memory_limit = '32MB';
+        {peak} AS before \gset
+        \set ON_ERROR_STOP 0
+        SELECT length({call}) FROM given;
+        SELECT :'LAST_ERROR_SQLSTATE', ({peak}) - :before < 48, count(*) > 0
+        FROM gbm_trees(gbm_import({literal(small)}))""")
+    check(f"{what} stops at gbm.memory_limit", answer == "53200|t|t", answer)
+
+
 def check_memory():
-    """Each file has about 4 MB, and would take hundreds in memory."""
+    """Each input has a few MB, and would take hundreds in memory."""
     many = [0] * 1_000_000
-    lists = lightgbm.train({"verbose": -1}, lightgbm.Dataset(FRAME, Y), 1).model_to_string()
+    trees = lightgbm.train({"verbose": -1}, lightgbm.Dataset(FRAME, Y), 1).model_to_string()
     names = json.loads(xgboost.train({}, xgboost.DMatrix(FRAME, Y, enable_categorical=True), 1).save_raw("json"))
     names["learner"]["gradient_booster"]["model"]["cats"]["enc"][3]["offsets"] = many * 2
     files = {
         "empty UBJSON lists": b"{i\x01a[" + b"[]" * 2_000_000 + b"]}",
-        "LightGBM's categories": f"{lists.partition('pandas_categorical:')[0]}pandas_categorical:{[many, many]}",
+        "LightGBM's categories": f"{trees.partition('pandas_categorical:')[0]}pandas_categorical:{[many, many]}",
         "XGBoost's categories": names,
     }
-    peak = r"SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)')::int / 1024"
     for name, content in files.items():
-        answer = psql(rf"""
-            SET gbm.memory_limit = '32MB';
-            SELECT length(gbm_import({literal(lists)})) AS size \gset
-            CREATE TEMP TABLE file AS SELECT {literal(content)} AS content;
-            {peak} AS before \gset
-            \set ON_ERROR_STOP 0
-            SELECT gbm_import(content) FROM file;
-            SELECT :'LAST_ERROR_SQLSTATE', ({peak}) - :before < 48, length(gbm_import({literal(lists)})) = :size""")
-        check(f"{name} stop at gbm.memory_limit, and the session goes on", answer == "53200|t|t", answer)
+        check_stops_at_limit(f"importing {name}", literal(content), "gbm_import(x)")
+    psql("""CREATE TABLE shops AS SELECT (i % 20000)::text AS shop, noise(i % 20000, 1) AS y
+            FROM generate_series(1, 200000) i;
+            SELECT gbm_train('sets', 'shops', 'y', '{"n_estimators": 100, "max_depth": 2, "learning_rate": 0.01,
+                                                     "max_bin": 65536, "max_cat_threshold": 20000}')""")
+    check_stops_at_limit("exporting large sets", "gbm_model('sets')", "gbm_export(x, 'onnx')")
 
 
 def predict_with(library, content, inputs):

@@ -1,28 +1,10 @@
-/* What model/host.h asks for, in a backend. */
+/* The errors that model/host.h asks for, and the encoding of texts, in a backend. */
 #include "pg/module.h"
 
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
-#include "utils/memutils.h"
 
 #include "pg/client/engine_client.h"
-
-MemoryContext import_memory;
-
-void *gbm_alloc(size_t size)
-{
-    if (import_memory && MemoryContextMemAllocated(import_memory, true) + size > gbm_memory_limit * KIB)
-        ereport(
-            ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
-            errmsg("importing the model needs more than gbm.memory_limit (%zu MB)", gbm_memory_limit * KIB / MIB),
-            errhint("Raise gbm.memory_limit."));
-    return palloc_extended(size, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-}
-
-void gbm_free(void *memory)
-{
-    pfree(memory);
-}
 
 char *to_utf8(const char *text)
 {

@@ -69,7 +69,7 @@ void _PG_init(void)
     DefineCustomIntVariable("gbm.max_threads", "The most threads, and scanning processes, of one job.",
                             "0 means as many as there are CPUs.", &gbm_max_threads, gbm_max_threads, 0, 1024,
                             PGC_SUSET, 0, NULL, NULL, NULL);
-    DefineCustomIntVariable("gbm.memory_limit", "The host memory of one job or import.",
+    DefineCustomIntVariable("gbm.memory_limit", "The host memory of one job, import or export.",
                             "A job puts the rest in temporary files.", &gbm_memory_limit, usual_memory_limit(),
                             LEAST_MEGABYTES * 1024, MAX_KILOBYTES, PGC_SUSET, GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomIntVariable("gbm.gpu_memory_limit", "The GPU memory of one job.",

@@ -16,12 +16,11 @@ extern int gbm_max_jobs;
 extern bool gbm_enable_batching;
 extern char *gbm_gpu_role, *gbm_network_interface;
 
-/* While this is set, gbm_alloc keeps it within gbm.memory_limit: one byte of a file can take a hundred in memory.
- */
-extern MemoryContext import_memory;
-
 /* gbm.max_threads, or the CPUs that this process may use if those are fewer. */
 int gbm_thread_limit(void);
+
+/* For work on a model that can take a hundred times its bytes. Meanwhile gbm_alloc fails at gbm.memory_limit. */
+Datum within_memory_limit(const char *name, bytea *(*function)(FunctionCallInfo), FunctionCallInfo fcinfo);
 
 /* Models and the engine speak UTF-8, whatever the database's encoding. */
 char *to_utf8(const char *text);

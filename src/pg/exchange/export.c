@@ -140,8 +140,7 @@ static void tell_what_caller_needs(const Exported *exported, const Format *forma
                 errhint("gbm_export(model, 'inputs') describes them, and gbm_inputs(model, row) computes them."));
 }
 
-PG_FUNCTION_INFO_V1(gbm_export);
-Datum gbm_export(PG_FUNCTION_ARGS)
+static bytea *export_model(FunctionCallInfo fcinfo)
 {
     const char *name = text_to_cstring(PG_GETARG_TEXT_PP(1));
     const Format *format = FORMATS;
@@ -168,5 +167,13 @@ Datum gbm_export(PG_FUNCTION_ARGS)
     format->write(&exported);
     if (format->library)
         tell_what_caller_needs(&exported, format);
-    PG_RETURN_TEXT_P(cstring_to_text_with_len(exported.file.data, exported.file.len));
+    bytea *file = cstring_to_text_with_len(exported.file.data, exported.file.len);
+    pfree(exported.file.data);
+    return file;
+}
+
+PG_FUNCTION_INFO_V1(gbm_export);
+Datum gbm_export(PG_FUNCTION_ARGS)
+{
+    return within_memory_limit("gbm_export", export_model, fcinfo);
 }

@@ -92,7 +92,7 @@ static void read_file(Foreign *foreign, const char *bytes, size_t size)
     }
 }
 
-static ByteBuffer import_model(FunctionCallInfo fcinfo)
+static bytea *import_model(FunctionCallInfo fcinfo)
 {
     Foreign foreign = {.context = CurrentMemoryContext};
     foreign.tree_memory = AllocSetContextCreate(foreign.context, "pg_gbm tree", ALLOCSET_DEFAULT_SIZES);
@@ -104,7 +104,8 @@ static ByteBuffer import_model(FunctionCallInfo fcinfo)
     read_file(&foreign, bytes, bytes == VARDATA_ANY(content) ? VARSIZE_ANY_EXHDR(content) : strlen(bytes));
     foreign_finish(&foreign);
     model_validate(&foreign.model);
-    return model_encode(&foreign.model);
+    ByteBuffer encoded = model_encode(&foreign.model);
+    return model_seal(&encoded);
 }
 
 PG_FUNCTION_INFO_V1(gbm_import);
@@ -115,20 +116,5 @@ Datum gbm_import(PG_FUNCTION_ARGS)
     if (toast_raw_datum_size(PG_GETARG_DATUM(0)) > MOST_FILE_BYTES)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("the model file is larger than %zu MB", MOST_FILE_BYTES / MIB));
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pg_gbm import", ALLOCSET_DEFAULT_SIZES);
-    MemoryContext caller = MemoryContextSwitchTo(import_memory = memory);
-    ByteBuffer encoded;
-    PG_TRY();
-    {
-        encoded = import_model(fcinfo);
-    }
-    PG_FINALLY();
-    {
-        import_memory = NULL;
-    }
-    PG_END_TRY();
-    MemoryContextSwitchTo(caller);
-    bytea *sealed = model_seal(&encoded);
-    MemoryContextDelete(memory);
-    PG_RETURN_BYTEA_P(sealed);
+    return within_memory_limit("gbm_import", import_model, fcinfo);
 }
