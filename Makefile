@@ -25,7 +25,7 @@ EXTENSION = pg_gbm
 MODULE_big = pg_gbm
 DATA = sql/pg_gbm--0.1.0.sql
 REGRESS = setup $(filter-out setup,$(sort $(basename $(notdir $(wildcard expected/*.out)))))
-REGRESS_OPTS = --encoding=UTF8 --no-locale
+REGRESS_OPTS = --encoding=UTF8 --no-locale --launcher=scripts/without-progress
 EXTRA_CLEAN = $(BUILD) tmp_check log
 
 MODEL_SOURCES = $(wildcard src/model/*.c) src/boost/options.c src/boost/objectives.c src/engine/wire.c
